@@ -1,0 +1,55 @@
+"""What a LUNA network takes, and the sizes it comes in."""
+
+from dataclasses import dataclass
+
+from ..utils.checks import check_count
+
+SFREQ = 256
+PATCH_SAMPLES = 40
+PATCH_SECONDS = PATCH_SAMPLES / SFREQ
+
+
+@dataclass(frozen=True)
+class LunaConfig:
+    """The shape of a LUNA network.
+
+    Parameters
+    ----------
+    patch_width : int
+        E, the width of one channel's token for one patch. A multiple of 16.
+    n_queries : int
+        Q, the number of learned queries that summarise the channels.
+    depth : int
+        The number of transformer blocks over time.
+    decoder : bool
+        Whether the network has the reconstruction decoder.
+    n_classes : int
+        The outputs of the classifier, or 0 for no classifier.
+    """
+
+    patch_width: int
+    n_queries: int
+    depth: int
+    decoder: bool = True
+    n_classes: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("patch_width", "n_queries", "depth"):
+            check_count(name, getattr(self, name))
+        check_count("n_classes", self.n_classes, least=0)
+        if self.patch_width % 16:
+            raise ValueError(
+                f"patch_width must be a multiple of 16, got {self.patch_width}."
+            )
+
+    @property
+    def latent_width(self) -> int:
+        """H, the width of one patch's latent."""
+        return self.patch_width * self.n_queries
+
+
+SIZES = {
+    "base": LunaConfig(patch_width=64, n_queries=4, depth=8),
+    "large": LunaConfig(patch_width=96, n_queries=6, depth=10),
+    "huge": LunaConfig(patch_width=128, n_queries=8, depth=24),
+}

@@ -1,0 +1,80 @@
+"""Getting the most out of the processor: its best kernels, and one worker per core."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from itertools import chain, islice
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def prefers_onednn() -> bool:
+    """Whether oneDNN multiplies float32 matrices faster than torch's default, MKL.
+
+    MKL leaves AVX-512 unused on AMD processors.
+    """
+    features = torch.cpu.get_capabilities()
+    return (
+        torch.backends.mkldnn.is_available()
+        and bool(features.get("avx512_f"))
+        and "AMD" in features.get("cpu_name", "")
+    )
+
+
+@cache
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself; emulation is slow."""
+    features = torch.cpu.get_capabilities()
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+def map_on_cores(
+    function: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 0
+) -> Iterator[Result]:
+    """Map lazily and in order, on as many single-threaded workers as torch has threads.
+
+    A worker per core keeps its data in that core's cache and never waits for the others
+    between operators. At most ``ahead`` items are in flight (two per worker by default).
+    """
+    n_workers = torch.get_num_threads()
+    items = iter(items)
+    first = list(islice(items, 2))
+    if n_workers == 1 or len(first) < 2:
+        yield from map(function, chain(first, items))
+        return
+    pending: deque[Future[Result]] = deque()
+    items = chain(first, items)
+    del first
+    try:
+        for item in items:
+            pending.append(_pool(n_workers, os.getpid()).submit(function, item))
+            if len(pending) >= (ahead or 2 * n_workers):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])
+
+
+@cache
+def _pool(n_workers: int, pid: int) -> ThreadPoolExecutor:
+    """Start the workers; ``pid`` is in the key because threads do not survive a fork."""
+    ready = threading.Barrier(n_workers)
+
+    def use_one_thread(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call resets it to torch's default
+        torch.set_num_threads(1)
+        ready.wait()
+
+    pool = ThreadPoolExecutor(n_workers, thread_name_prefix="mne-luna")
+    list(pool.map(use_one_thread, range(n_workers)))
+    torch.set_num_threads(n_workers)  # the workers also changed that default
+    return pool

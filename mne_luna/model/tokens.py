@@ -1,0 +1,112 @@
+"""Stage 1: a token for each channel and patch, from waveform, spectrum and location.
+
+Inside this stage features come before patches, (B, features, N): the convolutions and the
+Fourier transform are then small matrix products, and the steps between them run over long
+contiguous rows.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .config import PATCH_SAMPLES
+from .layers import MLP
+
+N_BINS = PATCH_SAMPLES // 2 + 1
+POSITION_JITTER = 0.02
+
+
+def cut_patches(signals: Tensor) -> Tensor:
+    """Cut (B, C, T) signals into (B, S, C, 40) patches."""
+    return signals.unflatten(-1, (-1, PATCH_SAMPLES)).transpose(1, 2).contiguous()
+
+
+class PatchConvolution(nn.Module):
+    """Convolution, GroupNorm and GELU along a patch: (B, in·steps, N) to (B, out·4, N)."""
+
+    taps: Tensor
+
+    def __init__(
+        self, n_in: int, n_out: int, *, n_steps: int, kernel: int, stride: int
+    ) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(n_in, n_out, (1, kernel))
+        self.norm = nn.GroupNorm(4, n_out)
+        # taps[k, o, i] is 1 where weight k carries input step i to output step o.
+        k, o, i = np.ogrid[:kernel, : n_steps // stride, :n_steps]
+        taps = torch.from_numpy(i == o * stride + k - kernel // 2).float()
+        self.register_buffer("taps", taps, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        n_filters, n_steps = self.conv.out_channels, self.taps.shape[1]
+        matrix = torch.tensordot(self.conv.weight[:, :, 0], self.taps, dims=1)
+        matrix = matrix.transpose(1, 2).reshape(n_filters * n_steps, -1)
+        assert self.conv.bias is not None
+        bias = self.conv.bias[:, None].expand(-1, n_steps).reshape(-1, 1)
+        x = torch.baddbmm(bias, matrix.expand(len(x), -1, -1), x)
+        # The statistics span every channel, patch and step of the window.
+        return F.gelu(self.norm(x.view(len(x), n_filters, -1))).view(x.shape)
+
+
+class WaveformEmbedding(nn.Sequential):
+    """Three convolutions over the samples of each patch: (B, S, C, 40) to (B, S, C, E)."""
+
+    def __init__(self, width: int) -> None:
+        n_filters = width // 4
+        super().__init__(
+            PatchConvolution(1, n_filters, n_steps=PATCH_SAMPLES, kernel=19, stride=10),
+            PatchConvolution(n_filters, n_filters, n_steps=4, kernel=3, stride=1),
+            PatchConvolution(n_filters, n_filters, n_steps=4, kernel=3, stride=1),
+        )
+
+    def forward(self, patches: Tensor) -> Tensor:
+        x = super().forward(patches.flatten(1, 2).mT)
+        step_major = x.unflatten(1, (-1, 4)).permute(0, 3, 2, 1)
+        return step_major.reshape(*patches.shape[:3], -1)
+
+
+class SpectrumEmbedding(nn.Module):
+    """An MLP on each patch's magnitudes and phases: (B, S, C, 40) to (B, S, C, E)."""
+
+    fourier: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.mlp = MLP(2 * N_BINS, 8 * N_BINS, width)
+        basis = np.fft.rfft(np.eye(PATCH_SAMPLES), axis=0)
+        fourier = torch.from_numpy(np.concatenate([basis.real, basis.imag])).float()
+        self.register_buffer("fourier", fourier, persistent=False)
+
+    def forward(self, patches: Tensor) -> Tensor:
+        # The phase jumps at ±π, so this part stays in float32 at any precision.
+        with torch.autocast(patches.device.type, enabled=False):
+            samples = patches.flatten(0, 2)
+            # With its first sample taken out, a flat patch gives exact zeros, not
+            # rounding errors with random phases.
+            first = samples[:, :1]
+            spectrum = self.fourier @ (samples - first).T
+            spectrum[0] += PATCH_SAMPLES * first[:, 0]
+            real, imaginary = spectrum.add_(0.0).chunk(2)  # −0 + 0 is +0
+            features = torch.cat([real.hypot(imaginary), imaginary.atan2(real)])
+        return self.mlp(features.T).unflatten(0, patches.shape[:3])
+
+
+class LocationEmbedding(nn.Module):
+    """An MLP on sines of the positions, scaled to the unit cube: (B, C, 3) to (B, C, E)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.mlp = MLP(width, 2 * width, width, normed=True)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        # Octaves reach 2^20: any other rounding of these lines gives other sines.
+        low, high = positions.aminmax(dim=1, keepdim=True)
+        scaled = (positions - low) / (high - low + 1e-8)
+        if self.training:
+            scaled = scaled + POSITION_JITTER * torch.randn_like(scaled)
+        octaves = 2 ** torch.arange(self.width // 6, device=positions.device)
+        angles = scaled[:, :, None, :] * octaves[:, None]
+        waves = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(2)
+        return self.mlp(F.pad(waves, (0, self.width - waves.shape[-1])))

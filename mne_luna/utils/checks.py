@@ -1,0 +1,43 @@
+"""Checks of option values, with messages that quote the value and the remedy."""
+
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+
+
+def check_choice(name: str, value: object, choices: Collection[str | None]) -> None:
+    """Require one of a few strings, or None."""
+    if not isinstance(value, str | None) or value not in choices:
+        allowed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {allowed}, got {value!r}.")
+
+
+def check_positive(name: str, value: object, *, what: str = "number") -> None:
+    """Require a finite number above zero."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not 0 < float(value) < math.inf
+    ):
+        raise ValueError(f"{name} must be a positive {what}, got {value!r}.")
+
+
+def check_count(name: str, value: object, *, least: int = 1) -> None:
+    """Require a whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(
+            f"{name} must be a whole number, at least {least}, got {value!r}."
+        )
+
+
+def check_flag(name: str, value: object) -> None:
+    """Require True or False, since any string would pass for True."""
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few items for a message."""
+    quoted = [repr(item) for item in items]
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more

@@ -1,0 +1,40 @@
+"""Writing files so that readers see all of one or none of it."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_write(fname: PathLike, *, overwrite: bool) -> Iterator[Path]:
+    """Yield a scratch path that becomes ``fname`` if the block succeeds."""
+    target = Path(fname).expanduser()
+    if target.is_dir():
+        raise IsADirectoryError(f"{target} is a folder. Give the name of a file.")
+    if target.exists() and not overwrite:
+        raise FileExistsError(f"{target} exists. Pass overwrite=True to replace it.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(
+            f"Cannot write {target.name}: create the folder {target.parent} first."
+        )
+    scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield scratch
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def check_format_version(fname: PathLike, found: object, current: int) -> None:
+    """Refuse a file in a format that this release does not know."""
+    if found != current:
+        raise ValueError(
+            f"{fname} has format version {found}, but this mne-luna reads version "
+            f"{current}. Upgrade mne-luna to open it."
+        )

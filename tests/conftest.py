@@ -1,0 +1,61 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+import mne
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+from safetensors.numpy import save_file
+
+import mne_luna
+
+from .parity.make_checkpoint import seeded_checkpoint
+
+matplotlib.use("agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=20,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path_factory):
+    """Keep tests out of the user's cache and off the network."""
+    monkeypatch.setenv("MNE_DATA", str(tmp_path_factory.mktemp("mne_data")))
+    monkeypatch.setenv("HF_ENDPOINT", "unset://no-server")
+    with mne.use_log_level("warning"):
+        yield
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """Return a function that gives the path of seeded weights in the released layout."""
+
+    @cache
+    def write(size="base", classifier=False):
+        path = tmp_path_factory.mktemp("weights") / f"{size}.safetensors"
+        save_file(seeded_checkpoint(size, classifier), path)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """A small network, for tests of everything around the network."""
+    torch.manual_seed(0)
+    return mne_luna.Luna(mne_luna.LunaConfig(patch_width=32, n_queries=2, depth=1)).eval()
+
+
+@pytest.fixture(scope="session")
+def recordings():
+    if "MNE_LUNA_TEST_DATA" not in os.environ:
+        pytest.skip("MNE_LUNA_TEST_DATA is not set")
+    return Path(os.environ["MNE_LUNA_TEST_DATA"])

@@ -1,0 +1,98 @@
+"""The model against the outputs of its authors' code, on seeded weights."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+
+import mne_luna
+from mne_luna.model import cpu
+from mne_luna.model.checkpoint import released_name
+from mne_luna.model.losses import pretraining_loss
+from mne_luna.model.tokens import cut_patches
+
+from ..helpers import golden, relative_error
+
+TOLERANCE = 1e-4
+CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+HUGE = pytest.mark.skipif("MNE_LUNA_TEST_HUGE" not in os.environ, reason="1.2 GB; opt-in")
+
+
+@pytest.fixture(params=["plain", "onednn", pytest.param("cuda", marks=CUDA)])
+def load(request, monkeypatch, checkpoint):
+    """Load seeded models that run on each of the kernels, whatever this processor is."""
+    monkeypatch.setattr(cpu, "prefers_onednn", lambda: request.param == "onednn")
+    device = "cuda" if request.param == "cuda" else "cpu"
+    return lambda *args: mne_luna.load_model(checkpoint(*args)).to(device)
+
+
+def inputs(case, model, fields=("signals", "positions")):
+    return [torch.from_numpy(golden(case, f)).to(model.mask_token.device) for f in fields]
+
+
+@pytest.mark.parametrize(
+    ("case", "size"),
+    [
+        *((case, "base") for case in ("stages", "tcp", "single", "dense")),
+        ("large", "large"),
+        pytest.param("huge", "huge", marks=HUGE),
+    ],
+)
+def test_latent(load, case, size):
+    model = load(size)
+    with torch.no_grad():
+        latent = model.encode(*inputs(case, model))
+    assert relative_error(latent, golden(case, "latent")) < TOLERANCE
+
+
+def test_long_window(load):
+    model = load("base")
+    latent = model.encode(*inputs("long", model))
+    assert relative_error(latent[:, -4:], golden("long", "latent_last4")) < TOLERANCE
+
+
+def test_stages(load):
+    model = load("base")
+    signals, positions = inputs("stages", model)
+    unified = []
+    model.mixer.register_forward_hook(lambda module, args, out: unified.append(out))
+    encoding = model(signals, positions)
+    stages = {
+        "temporal": model.waveform(cut_patches(signals)).transpose(1, 2),
+        "spectral": model.spectrum(cut_patches(signals)).transpose(1, 2),
+        "location": encoding.location,
+        "attention": encoding.attention,
+        "unified": unified[0].unflatten(0, (2, -1)),
+    }
+    for name, value in stages.items():
+        assert relative_error(value, golden("stages", name)) < TOLERANCE, name
+
+
+def test_logits(load):
+    model = load("base", True)
+    logits = model.classify(*inputs("stages", model))
+    assert relative_error(logits, golden("stages", "logits")) < TOLERANCE
+
+
+def test_reconstruction_losses_and_gradients(load):
+    model = load("base")
+    fields = ("signals", "positions", "mask", "name_rows")
+    signals, positions, mask, rows = inputs("stages", model, fields)
+    reconstruction, attention = model.reconstruct(signals, positions, mask, rows)
+    assert relative_error(reconstruction, golden("stages", "reconstruction")) < TOLERANCE
+
+    loss = pretraining_loss(reconstruction, attention, signals, mask)
+    losses = [term.item() for term in loss]
+    np.testing.assert_allclose(losses, golden("stages", "losses"), rtol=TOLERANCE)
+
+    loss.total.backward()
+    norms = {released_name(k): p.grad.norm().item() for k, p in model.named_parameters()}
+    names = golden("stages", "grad_names")
+    assert set(norms) == set(names)
+    np.testing.assert_allclose(
+        [norms[name] for name in names],
+        golden("stages", "grad_norms"),
+        rtol=1e-3,
+        atol=1e-6,
+    )
