@@ -4,6 +4,9 @@ import mne
 import numpy as np
 import torch
 
+from mne_luna.inputs.recording import open_windows
+from mne_luna.inputs.windows import Batch
+
 TEN_TWENTY = "Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P7 P3 Pz P4 P8 O1 O2".split()  # noqa: SIM905
 
 
@@ -45,3 +48,26 @@ def template(names, montage="colin27_1005"):
     """Return the head-frame positions that MNE gives these names."""
     info = mne.create_info(list(names), 100.0, "eeg").set_montage(montage, match_case=False)
     return np.array([ch["loc"][:3] for ch in info["chs"]])
+
+
+def prepared(inst, **options):
+    """Return the onsets and the signals that the model would be given."""
+    windows = open_windows(inst, **options)[1]
+    batch = Batch.joined([windows.prepare(block) for block in windows.blocks])
+    windows.close()
+    return windows.onsets[batch.rows], batch.signals
+
+
+def zscore(x):
+    return (x - x.mean(-1, keepdims=True)) / x.std(-1, ddof=1, keepdims=True)
+
+
+def epochs_of(raw, seconds=2.0, **options):
+    events = mne.make_fixed_length_events(raw, duration=seconds)
+    events[::2, 2] = 2
+    options = {
+        "tmin": 0,
+        "tmax": seconds - 1 / raw.info["sfreq"],
+        "preload": True,
+    } | options
+    return mne.Epochs(raw, events, {"odd": 1, "even": 2}, baseline=None, **options)

@@ -143,7 +143,9 @@ def find_weights(model: PathLike) -> Path:
 
 def _download(url: str, path: Path, sha256: str) -> None:
     download = pooch.HTTPDownloader(
-        progressbar=logger.isEnabledFor(logging.INFO), chunk_size=2**20, timeout=TIMEOUT_SECONDS
+        progressbar=logger.isEnabledFor(logging.INFO),
+        chunk_size=2**20,
+        timeout=TIMEOUT_SECONDS,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path, overwrite=True) as scratch:

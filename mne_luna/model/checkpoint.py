@@ -81,9 +81,7 @@ def write_checkpoint(
         scratch.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def read_checkpoint(
-    fname: PathLike, skeleton: Callable[[LunaConfig], Network]
-) -> Network:
+def read_checkpoint(fname: PathLike, skeleton: Callable[[LunaConfig], Network]) -> Network:
     """Fill the network that ``skeleton`` builds for the file, which must fit exactly."""
     tensors, metadata = read_tensors(fname)
     if METADATA_KEY in metadata:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import chain, islice
@@ -38,7 +38,7 @@ def has_bfloat16() -> bool:
 
 def map_on_cores(
     function: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 0
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Map lazily and in order, on as many single-threaded workers as torch has threads.
 
     A worker per core keeps its data in that core's cache and never waits for the others
@@ -67,6 +67,9 @@ def map_on_cores(
 @cache
 def _pool(n_workers: int, pid: int) -> ThreadPoolExecutor:
     """Start the workers; ``pid`` is in the key because threads do not survive a fork."""
+    # Once glibc has freed a block this large, it reuses smaller ones and stops returning
+    # them to the system, where each would cost its page faults again.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
     ready = threading.Barrier(n_workers)
 
     def use_one_thread(_: int) -> None:

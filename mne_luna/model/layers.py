@@ -24,6 +24,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return F.linear(x, weight, bias)
 
 
+def gelu(x: Tensor) -> Tensor:
+    """Apply the exact GELU to a fresh tensor, in place unless gradients need it."""
+    return F.gelu(x) if x.requires_grad else torch.ops.aten.gelu_(x)
+
+
 class Linear(nn.Linear):
     """A linear layer that starts Xavier-normal, with zero bias."""
 
@@ -66,7 +71,7 @@ class MLP(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.fc2(self.norm(self.dropout(F.gelu(self.fc1(x)))))
+        return self.fc2(self.norm(self.dropout(gelu(self.fc1(x)))))
 
 
 class Attention(nn.Module):
@@ -95,10 +100,9 @@ class Attention(nn.Module):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Attend over (B, length, heads, d) inputs and project to (B, length, width)."""
-        heads = F.scaled_dot_product_attention(
-            *(x.transpose(1, 2) for x in (q, k, v)),
-            dropout_p=self.dropout.p if self.training else 0.0,
-        )
+        q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+        dropout = self.dropout.p if self.training else 0.0
+        heads = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout)
         return self.out(heads.transpose(1, 2).flatten(2))
 
 

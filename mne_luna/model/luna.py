@@ -18,8 +18,8 @@ from .unification import ChannelAttention, QueryMixer
 
 # Work that fits a core's cache: patches in a pass over the transformer, and
 # channel-patches in a pass over the tokens.
-CPU_PATCHES = 512
-CPU_TOKENS = 6144
+CPU_PATCHES = 768
+CPU_TOKENS = 12288
 
 
 class Encoding(NamedTuple):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .config import PATCH_SAMPLES
-from .layers import MLP
+from .layers import MLP, gelu
 
 N_BINS = PATCH_SAMPLES // 2 + 1
 POSITION_JITTER = 0.02
@@ -46,7 +46,7 @@ class PatchConvolution(nn.Module):
         bias = self.conv.bias[:, None].expand(-1, n_steps).reshape(-1, 1)
         x = torch.baddbmm(bias, matrix.expand(len(x), -1, -1), x)
         # The statistics span every channel, patch and step of the window.
-        return F.gelu(self.norm(x.view(len(x), n_filters, -1))).view(x.shape)
+        return gelu(self.norm(x.view(len(x), n_filters, -1))).view(x.shape)
 
 
 class WaveformEmbedding(nn.Sequential):

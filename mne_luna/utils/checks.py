@@ -25,9 +25,7 @@ def check_positive(name: str, value: object, *, what: str = "number") -> None:
 def check_count(name: str, value: object, *, least: int = 1) -> None:
     """Require a whole number."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(
-            f"{name} must be a whole number, at least {least}, got {value!r}."
-        )
+        raise ValueError(f"{name} must be a whole number, at least {least}, got {value!r}.")
 
 
 def check_flag(name: str, value: object) -> None:

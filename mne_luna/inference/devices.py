@@ -1,0 +1,50 @@
+"""Choosing where and at what precision the model runs."""
+
+import torch
+
+from ..model import cpu
+from ..utils.checks import check_choice
+from ..utils.logs import warn
+
+PRECISIONS = ("float32", "bfloat16")
+
+
+def choose_device(device: str | torch.device) -> torch.device:
+    """Return the device for a ``device=`` argument."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = str(device).partition(":")
+    if kind not in ("cpu", "cuda") or (index and not index.isdigit()):
+        raise ValueError(
+            f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {device!r}."
+        )
+    if kind == "cpu":
+        return torch.device("cpu")
+    if int(index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"device={device!r}, but torch sees {torch.cuda.device_count()} CUDA devices. "
+            "Pass device='auto', or install a CUDA build of torch."
+        )
+    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+
+
+def choose_precision(precision: str, device: torch.device) -> str:
+    """Return the precision to compute in: bfloat16 only where the hardware has it."""
+    check_choice("precision", precision, PRECISIONS)
+    if precision == "float32":
+        return precision
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = cpu.has_bfloat16()
+    if not native:
+        warn(
+            f"This {device.type} has no bfloat16 arithmetic, so float32 is both faster and "
+            "more exact. Computing in float32."
+        )
+    return precision if native else "float32"
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """Return the context that computes at this precision, in the current thread."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")

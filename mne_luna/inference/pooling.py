@@ -1,0 +1,34 @@
+"""From a latent per patch to a row per window."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from ..utils.checks import check_count
+
+Pool = str | int | None
+
+
+def segment_edges(pool: Pool, n_patches: int) -> np.ndarray:
+    """Return the patch indices that bound the time segments of a ``pool=`` argument."""
+    if pool is None:
+        return np.arange(n_patches + 1)
+    if isinstance(pool, str):
+        if pool != "mean":
+            raise ValueError(
+                f"pool must be 'mean', a number of segments or None, got {pool!r}."
+            )
+        pool = 1
+    check_count("pool", pool)
+    if pool > n_patches:
+        raise ValueError(
+            f"pool={pool} asks for more segments than a window has patches. Pass at most "
+            f"{n_patches}, or use longer windows."
+        )
+    return np.arange(pool + 1) * n_patches // pool
+
+
+def pool_latent(latent: torch.Tensor, edges: np.ndarray) -> torch.Tensor:
+    """Concatenate the means of the segments: (B, S, H) to (B, segments·H)."""
+    return torch.cat([latent[:, a:b].mean(1) for a, b in pairwise(edges.tolist())], dim=1)

@@ -1,0 +1,138 @@
+"""Band-pass, notch and resampling to 256 Hz, in one pass through the frequency domain."""
+
+import math
+from fractions import Fraction
+from functools import lru_cache
+
+import mne
+import numpy as np
+from scipy import fft, signal
+
+from ..model.config import SFREQ
+
+HIGHPASS = 0.1
+LOWPASS = 75.0
+MIN_SFREQ = 20.0
+_CACHED_SAMPLES = 2**19  # rows are transformed in groups that stay in the cache
+
+
+class Filter:
+    """MNE's default zero-phase FIR filters for one sampling rate, and an exact resampler.
+
+    Unless the data are ``continuous``, there is no high-pass, which is 33 s long.
+    """
+
+    def __init__(self, sfreq: float, line_freq: float | None, *, continuous: bool) -> None:
+        if sfreq < MIN_SFREQ:
+            raise ValueError(
+                f"The sampling rate is {sfreq:g} Hz, too low for EEG; the limit is "
+                f"{MIN_SFREQ:g} Hz. Use the recording at its original rate."
+            )
+        self.sfreq = sfreq
+        self.highpass = HIGHPASS if continuous else None
+        self.lowpass = min(LOWPASS, 0.95 * sfreq / 2)
+        mains = [float(line_freq)] if line_freq else [50.0, 60.0]
+        self.notches = [f for f in mains if _notch_band(f)[1] + 0.5 < sfreq / 2]
+        self.kernel = self._design(self.highpass, self.lowpass)
+        if self.notches:
+            lows, highs = zip(*map(_notch_band, self.notches), strict=True)
+            notch = self._design(highs, lows, l_trans_bandwidth=0.5, h_trans_bandwidth=0.5)
+            self.kernel = signal.fftconvolve(self.kernel, notch)
+        self.margin = len(self.kernel) // 2 + 1  # how far the filter reaches, in samples
+        self._ratio = Fraction(sfreq) / SFREQ
+        # Whether some fast FFT length holds a whole number of samples at both rates.
+        period = self._ratio.numerator
+        self._in_step = period <= 4 * sfreq and fft.next_fast_len(period) == period
+
+    def __call__(self, data: np.ndarray, start: float, n_out: int) -> np.ndarray:
+        """Return ``n_out`` float32 samples of each row, from input sample ``start`` on.
+
+        Where the filter reaches past the ends of ``data``, they are reflected as in MNE.
+        """
+        first = math.floor(start) - self.margin
+        last = math.ceil(start + n_out * self.sfreq / SFREQ) + self.margin
+        pad = max(0, -first), max(0, last - data.shape[1])
+        if self.highpass is None:  # more copies of an epoch would add nothing
+            pad = min(pad[0], data.shape[1]), min(pad[1], data.shape[1])
+        data = data[:, max(0, first) : last]
+        size = self._fft_size(data.shape[1] + sum(pad))
+        response = _response(self, size, start - max(0, first) + pad[0])
+
+        out = np.empty((len(data), n_out), np.float32)
+        n_rows = max(8, _CACHED_SAMPLES // size // 8 * 8)
+        for row in range(0, len(data), n_rows):
+            rows = data[row : row + n_rows]
+            # The offset goes first, in float64: it may be 10,000 times the signal.
+            x = np.empty(rows.shape, np.float32)
+            np.subtract(rows, rows.mean(1, keepdims=True), out=x, casting="same_kind")
+            if self.highpass is None:
+                x -= self._mains(x)
+            if any(pad):
+                x = np.pad(x, ((0, 0), pad), "reflect", reflect_type="odd")
+            spectrum = fft.rfft(x, size)[:, : len(response)]
+            spectrum *= response
+            out[row : row + n_rows] = self._at_model_rate(spectrum, size, n_out)
+        return out
+
+    def _design(self, l_freq: object, h_freq: object, **options: float) -> np.ndarray:
+        return mne.filter.create_filter(
+            None, self.sfreq, l_freq, h_freq, verbose=False, **options
+        )
+
+    def _fft_size(self, n_samples: int) -> int:
+        period = self._ratio.numerator if self._in_step else 1
+        return period * fft.next_fast_len(-(-n_samples // period), real=True)
+
+    def _at_model_rate(self, spectrum: np.ndarray, size: int, n_out: int) -> np.ndarray:
+        if self._in_step:
+            n_total = int(size / self._ratio)
+            return fft.irfft(spectrum, n_total, norm="forward")[:, :n_out]
+        # The chirp-z transform sums the spectrum at any spacing, so odd rates do not drift.
+        spectrum[:, 1:] *= 2
+        return _chirp(spectrum.shape[1], n_out, self.sfreq / SFREQ / size)(spectrum).real
+
+    def _mains(self, x: np.ndarray) -> np.ndarray:
+        """Fit the hum, which the notch alone would leave near the ends of an epoch."""
+        waves, analysis = _mains_basis(x.shape[1], self.sfreq, tuple(self.notches))
+        # einsum, because numpy's matrix product would start threads of its own
+        return np.einsum("rk,kn->rn", np.einsum("rn,kn->rk", x, analysis), waves)
+
+
+@lru_cache(maxsize=16)
+def get_filter(sfreq: float, line_freq: float | None, *, continuous: bool) -> Filter:
+    """Return a filter, designed only once."""
+    return Filter(sfreq, line_freq, continuous=continuous)
+
+
+def _notch_band(frequency: float) -> tuple[float, float]:
+    """Return the edges that MNE's ``notch_filter`` uses."""
+    half_width = frequency / 400 + 0.5
+    return frequency - half_width, frequency + half_width
+
+
+@lru_cache(maxsize=32)
+def _response(design: Filter, size: int, shift: float) -> np.ndarray:
+    """Return the gain of each bin below 128 Hz, with sample ``shift`` moved to the start."""
+    lags = np.arange(len(design.kernel)) - len(design.kernel) // 2
+    gains = fft.rfft(np.bincount(lags % size, design.kernel, size)).real
+    bins = np.arange(math.ceil(size / 2 * min(1, SFREQ / design.sfreq)))
+    return (gains[bins] / size * np.exp(2j * np.pi * bins * shift / size)).astype(
+        np.complex64
+    )
+
+
+@lru_cache(maxsize=4)
+def _chirp(n_bins: int, n_out: int, cycles_per_step: float) -> signal.ZoomFFT:
+    return signal.ZoomFFT(n_bins, [0, -cycles_per_step * n_out], n_out, fs=1)
+
+
+@lru_cache(maxsize=8)
+def _mains_basis(
+    n_samples: int, sfreq: float, frequencies: tuple[float, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sines and cosines, and the rows that give their amounts beside a trend."""
+    times = np.arange(n_samples) / sfreq
+    phases = 2 * np.pi * np.outer(frequencies, times)
+    waves = np.concatenate([np.sin(phases), np.cos(phases)])
+    analysis = np.linalg.pinv(np.vstack([waves, times, np.ones(n_samples)]).T)[: len(waves)]
+    return waves.astype(np.float32), analysis.astype(np.float32)

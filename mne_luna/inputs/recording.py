@@ -1,0 +1,52 @@
+"""The one way from an MNE object to the model's inputs."""
+
+from typing import TypeAlias
+
+import mne
+
+from .channels import Channels
+from .epoch_windows import EpochWindows
+from .montages import Montage
+from .picking import Picks
+from .placement import plan_channels
+from .raw_windows import RawWindows
+from .windows import Windows
+
+Instance: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs | mne.Evoked
+
+DEFAULT_WINDOW = 5.0
+
+
+def open_windows(
+    inst: Instance,
+    *,
+    picks: Picks = None,
+    montage: Montage | None = None,
+    reference: str | None = None,
+    window: float | None = None,
+    step: float | None = None,
+    reject_by_annotation: bool = True,
+) -> tuple[Channels, Windows]:
+    """Check the options, place the channels and plan the windows."""
+    if not isinstance(inst, Instance):
+        raise TypeError(
+            f"inst must be one MNE Raw, Epochs or Evoked, got {type(inst).__name__}. The model "
+            "needs channel names and a sampling rate: wrap an array in mne.io.RawArray(data, "
+            "info) or mne.EpochsArray(data, info), and read a file with mne.io.read_raw()."
+        )
+    if not isinstance(inst, mne.io.BaseRaw) and (window is not None or step is not None):
+        raise ValueError(
+            "window= and step= are for Raw. Epochs and Evoked are embedded at their own "
+            "length: crop() them to change it."
+        )
+    channels, derivation = plan_channels(inst.info, picks, montage, reference)
+    if not isinstance(inst, mne.io.BaseRaw):
+        return channels, EpochWindows(inst, derivation)
+    window = DEFAULT_WINDOW if window is None else window
+    return channels, RawWindows(
+        inst,
+        derivation,
+        window=window,
+        step=window if step is None else step,
+        reject_by_annotation=reject_by_annotation,
+    )

@@ -1,0 +1,133 @@
+"""What the windows of continuous data and of epochs have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import Any, Generic, TypeVar
+
+import mne
+import numpy as np
+from mne.utils import logger
+
+from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
+from .filtering import get_filter
+from .referencing import Derivation
+
+MAX_SECONDS = 600
+MAX_CHANNEL_SECONDS = 160_000
+# Larger values are codes for missing data, and would overflow float32.
+MAX_VALUE = 1e15
+
+Block = TypeVar("Block")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The usable windows of a block, ready for the model."""
+
+    rows: np.ndarray  # their indices among the planned windows
+    signals: np.ndarray  # (windows, channels, samples)
+    broken_channels: list[str] = field(default_factory=list)  # with non-finite samples
+
+    @staticmethod
+    def joined(batches: Sequence["Batch"]) -> "Batch":
+        """Concatenate the windows of one or more batches."""
+        if len(batches) == 1:
+            return batches[0]
+        rows, signals = [b.rows for b in batches], [b.signals for b in batches]
+        return Batch(np.concatenate(rows), np.concatenate(signals))
+
+
+class Windows(ABC, Generic[Block]):
+    """The windows of a recording, planned at once and prepared block by block.
+
+    Blocks are small and independent: threads can prepare them in any order, and memory does
+    not grow with the recording.
+    """
+
+    blocks: Sequence[Block]
+    n_planned: int  # the windows in the blocks; annotations have ruled out the others
+    onsets: np.ndarray
+    events: np.ndarray | None = None
+    event_id: dict[str, int] | None = None
+    metadata: Any = None
+    tmin = 0.0
+
+    def __init__(
+        self, info: mne.Info, derivation: Derivation, n_samples: int, *, continuous: bool
+    ) -> None:
+        self.sfreq = float(info["sfreq"])
+        self.filter = get_filter(self.sfreq, info["line_freq"], continuous=continuous)
+        self.derivation = derivation
+        index = {name: i for i, name in enumerate(info["ch_names"])}
+        self.picks = np.array([index[name] for name in derivation.inputs])
+        self.n_channels = len(derivation.sites)
+        self.n_samples = _whole_patches(n_samples, self.n_channels, continuous)
+        self._reading = Lock()  # MNE's readers are not made for threads
+
+    def __len__(self) -> int:
+        return len(self.onsets)
+
+    @abstractmethod
+    def prepare(self, block: Block) -> Batch:
+        """Read, filter, resample and standardise one of ``blocks``."""
+
+    def describe(self) -> dict[str, Any]:
+        """Return what is done to the signals, as plain values."""
+        return {
+            "sfreq": self.sfreq,
+            "highpass": self.filter.highpass,
+            "lowpass": self.filter.lowpass,
+            "notches": list(self.filter.notches),
+            "duration": self.n_samples / SFREQ,
+        }
+
+    def close(self) -> None:
+        """Free what reading needed."""
+
+
+def is_finite(data: np.ndarray) -> np.ndarray | None:
+    """Return which samples are usable numbers, or None if all are."""
+    if np.iscomplexobj(data):
+        raise ValueError("The data are complex. Pass the EEG from before apply_hilbert().")
+    if data.min() > -MAX_VALUE and data.max() < MAX_VALUE:
+        return None
+    return np.abs(data) < MAX_VALUE
+
+
+def find_flat(unfiltered: np.ndarray) -> np.ndarray:
+    """Tell which of (..., channels, samples) vary by no more than rounding, in any unit."""
+    high, low = unfiltered.max(-1), unfiltered.min(-1)
+    level = np.maximum(high, -low)
+    return high - low <= 1e-10 * np.maximum(level, np.median(level, -1, keepdims=True))
+
+
+def standardise(signals: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """Z-score (windows, channels, samples) in place; flat channels become zeros."""
+    signals -= signals.mean(-1, keepdims=True)
+    std = np.sqrt(np.einsum("wcn,wcn->wc", signals, signals) / (signals.shape[-1] - 1))
+    signals *= np.divide(1, std, out=np.zeros_like(std), where=~flat & (std > 0))[..., None]
+    return signals
+
+
+def _whole_patches(n_samples: int, n_channels: int, continuous: bool) -> int:
+    """Return how much of a window the model takes, within the limits."""
+    seconds, what = n_samples / SFREQ, "window" if continuous else "epoch"
+    most = min(MAX_SECONDS, MAX_CHANNEL_SECONDS // n_channels)
+    if n_samples < PATCH_SAMPLES:
+        raise ValueError(
+            f"Each {what} lasts {seconds:.3g} s, less than the model's patch of "
+            f"{PATCH_SECONDS} s. Use a longer {what}."
+        )
+    if seconds >= most + PATCH_SECONDS:
+        raise ValueError(
+            f"Each {what} lasts {seconds:g} s, but the limit for {n_channels} channels is "
+            f"{most} s. Use a shorter {what}: the model was trained on 5 s."
+        )
+    if remainder := n_samples % PATCH_SAMPLES:
+        logger.info(
+            f"Dropping the last {1e3 * remainder / SFREQ:.0f} ms of each {what}, which is less "
+            f"than a patch ({1e3 * PATCH_SECONDS:.0f} ms)"
+        )
+    return n_samples - remainder

@@ -1,0 +1,106 @@
+import threading
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mne_luna
+from mne_luna.model.tokens import N_BINS
+from mne_luna.model.unification import ChannelAttention
+
+from ..helpers import relative_error
+
+
+def batch(n_windows, n_channels, n_patches, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    signals = torch.randn(n_windows, n_channels, 40 * n_patches, generator=generator)
+    return signals, 0.1 * torch.randn(n_windows, n_channels, 3, generator=generator)
+
+
+@given(st.integers(2, 9), st.sampled_from([1, 3, 40, 300]), st.sampled_from([1, 5, 33]))
+def test_each_window_has_its_own_positions(tiny, n_windows, n_channels, n_patches):
+    signals, positions = batch(n_windows, n_channels, n_patches)
+    with torch.no_grad():
+        alone = [tiny.encode(x[None], p) for x, p in zip(signals, positions, strict=True)]
+        assert relative_error(tiny.encode(signals, positions), torch.cat(alone)) < 1e-4
+    assert relative_error(tiny.encode(signals, positions), torch.cat(alone)) < 1e-4
+
+
+def test_each_window_has_its_own_mask(tiny):
+    signals, positions = batch(3, 200, 32)
+    mask, rows = torch.rand(3, 200, 32) < 0.5, torch.arange(200) % 90
+    together = tiny.reconstruct(signals, positions, mask, rows)[0]
+    last = tiny.reconstruct(signals[2:], positions[2], mask[2:], rows)[0]
+    assert relative_error(together[2:], last) < 1e-4
+
+
+@pytest.mark.parametrize("level", [0.0, -0.0, 0.37, -1.9])
+def test_a_flat_patch_has_no_phase(level):
+    spectrum = mne_luna.Luna(mne_luna.LunaConfig(16, 1, 1)).spectrum
+    spectrum.mlp = torch.nn.Identity()
+    features = spectrum(torch.full((1, 1, 1, 40), level)).flatten()
+    expected = np.zeros(2 * N_BINS)
+    expected[0], expected[N_BINS] = 40 * abs(level), np.pi * (level < 0)
+    np.testing.assert_allclose(features, expected, rtol=1e-6)
+
+
+def test_folded_attention_is_plain_attention_under_dropout():
+    torch.manual_seed(0)
+    layer = ChannelAttention(16, 3)
+    for parameter in layer.parameters():
+        parameter.data.normal_(std=0.5)
+    kept = []
+    layer.dropout.register_forward_hook(lambda module, args, out: kept.append(out))
+    tokens = torch.randn(20, 7, 16)
+    summaries, _ = layer(tokens)
+    weights = kept[0].unflatten(1, (3, 2))
+    assert (weights == 0).any()
+    values = layer.project(layer.values_norm(tokens), "v")
+    plain = layer.out(torch.einsum("nqhc,nchd->nqhd", weights, values).flatten(2))
+    assert relative_error(summaries, plain) < 1e-5
+
+
+def test_only_training_is_random():
+    model = mne_luna.Luna(mne_luna.LunaConfig(16, 2, 1))
+    inputs = batch(2, 4, 3)
+    assert not torch.equal(model.encode(*inputs), model.encode(*inputs))
+    model.eval()
+    assert torch.equal(model.encode(*inputs), model.encode(*inputs))
+
+
+def test_autocast_reaches_the_workers(tiny):
+    inputs = batch(4, 4, 3)
+    with torch.no_grad():
+        exact = tiny.encode(*inputs)
+        with torch.autocast("cpu", torch.bfloat16):
+            assert 1e-4 < relative_error(tiny.encode(*inputs), exact) < 0.05
+
+
+def test_thread_settings_stay(tiny):
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        with torch.no_grad():
+            tiny.encode(*batch(6, 2, 2))
+        seen = [torch.get_num_threads()]
+        thread = threading.Thread(target=lambda: seen.append(torch.get_num_threads()))
+        thread.start()
+        thread.join()
+    finally:
+        torch.set_num_threads(before)
+    assert seen == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("signals", "positions", "message"),
+    [
+        ((1, 2, 41), (2, 3), "multiple of 40"),
+        ((2, 40), (2, 3), "windows, channels, samples"),
+        ((4, 2, 40), (3, 3), r"\(2, 3\) or \(4, 2, 3\)"),
+    ],
+)
+def test_wrong_shapes(tiny, signals, positions, message):
+    with pytest.raises(ValueError, match=message):
+        tiny.encode(torch.zeros(signals), torch.zeros(positions))
