@@ -14,7 +14,7 @@ except (ImportError, OSError):  # it fails beside a CPU-only torch; LUNA does no
     for module in ("torchaudio", "torchaudio.functional", "torchaudio.transforms"):
         sys.modules[module] = MagicMock()
 
-warnings.filterwarnings("ignore", module="braindecode")
+warnings.filterwarnings("ignore", "Montage name|enable_nested_tensor")
 
 from braindecode.models import LUNA  # noqa: E402
 
