@@ -17,7 +17,7 @@ from mne_luna.model.config import SIZES
 from mne_luna.model.layers import linear
 
 ON_GPU = DEVICE.type == "cuda"
-OURS = mne_luna.Luna(SIZES["base"]).to(DEVICE).eval()
+OURS = mne_luna.Luna(SIZES["base"]).to(DEVICE).eval().requires_grad_(False)
 PEER = peer.encoder(SIZES["base"], DEVICE)
 
 

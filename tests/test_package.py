@@ -8,7 +8,17 @@ import pytest
 import mne_luna
 
 ROOT = Path(mne_luna.__file__).parent
-LAYERS = ["utils", "viz", "model", "inputs", "inference"]
+LAYERS = [
+    "utils",
+    "viz",
+    "model",
+    "inputs",
+    "inference",
+    "datasets",
+    "training",
+    "workflows",
+    "commands",
+]
 
 
 def imports(layer):

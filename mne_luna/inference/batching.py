@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from mne.utils import logger
 
-from ..inputs.windows import Batch, Windows
+from ..inputs.windows import Batch, Windows, nothing_usable, why_skipped
 from ..model.config import PATCH_SAMPLES
 from ..model.cpu import map_on_cores
 from ..model.luna import cpu_batch_size
-from ..utils.checks import listing
 from ..utils.logs import progress_bar
 from .devices import autocast
 
@@ -45,10 +44,10 @@ def run_on_windows(
         return batch.rows, result.float().cpu().numpy()
 
     rows, results, n_done = np.empty(len(windows), int), None, 0
+    bar = (
+        progress_bar(len(windows), "Embedding", "windows") if len(windows) > size else None
+    )
     with ExitStack() as stack:
-        bar = None
-        if len(windows) > size:
-            bar = stack.enter_context(progress_bar(len(windows), "Embedding", "windows"))
         stack.callback(windows.close)
         ahead = min(torch.get_num_threads(), MAX_BLOCKS_AHEAD)
         prepared = map_on_cores(windows.prepare, windows.blocks, ahead=ahead)
@@ -66,14 +65,10 @@ def run_on_windows(
             if bar is not None:
                 bar.update(int(some[-1]) + 1)
 
-    cause = f"hold NaN or infinity (in {listing(broken)}) or " if broken else ""
     if results is None:
-        raise ValueError(
-            f"No window is usable: they all {cause}are flat in every channel. Check the data "
-            "with raw.plot(), and add broken channels to raw.info['bads']."
-        )
+        raise ValueError(nothing_usable(broken))
     if n_lost := windows.n_planned - n_done:
-        logger.info(f"Skipped {n_lost} windows that {cause}are flat in every channel")
+        logger.info(f"Skipped {n_lost} windows that {why_skipped(broken)}")
     return rows[:n_done], results[:n_done]
 
 
@@ -93,7 +88,7 @@ def _rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
         start = 0
         while start < len(batch.rows):
             some = slice(start, start + size - n_held)
-            held.append(Batch(batch.rows[some], batch.signals[some]))
+            held.append(Batch(batch.rows[some], batch.signals[some], batch.scales[some]))
             start, n_held = some.stop, n_held + len(held[-1].rows)
             if n_held == size:
                 yield Batch.joined(held)

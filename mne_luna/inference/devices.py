@@ -6,11 +6,11 @@ from ..model import cpu
 from ..utils.checks import check_choice
 from ..utils.logs import warn
 
-PRECISIONS = ("float32", "bfloat16")
+PRECISIONS = ("float32", "bfloat16", "auto")
 
 
-def choose_device(device: str | torch.device) -> torch.device:
-    """Return the device for a ``device=`` argument."""
+def choose_device(device: str | torch.device, *, gpu: int | None = None) -> torch.device:
+    """Return the device for a ``device=`` argument; ``gpu`` is this rank's own."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = str(device).partition(":")
@@ -20,6 +20,7 @@ def choose_device(device: str | torch.device) -> torch.device:
         )
     if kind == "cpu":
         return torch.device("cpu")
+    index = index or ("" if gpu is None else str(gpu))
     if int(index or 0) >= torch.cuda.device_count():
         raise ValueError(
             f"device={device!r}, but torch sees {torch.cuda.device_count()} CUDA devices. "
@@ -31,18 +32,18 @@ def choose_device(device: str | torch.device) -> torch.device:
 def choose_precision(precision: str, device: torch.device) -> str:
     """Return the precision to compute in: bfloat16 only where the hardware has it."""
     check_choice("precision", precision, PRECISIONS)
-    if precision == "float32":
-        return precision
+    if precision == "float32" or (precision, device.type) == ("auto", "cpu"):
+        return "float32"
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
         native = cpu.has_bfloat16()
-    if not native:
+    if precision == "bfloat16" and not native:
         warn(
             f"This {device.type} has no bfloat16 arithmetic, so float32 is both faster and "
             "more exact. Computing in float32."
         )
-    return precision if native else "float32"
+    return "bfloat16" if native else "float32"
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:

@@ -2,12 +2,10 @@
 
 from dataclasses import asdict
 
-import mne
 import numpy as np
 import torch
 from mne.utils import logger, verbose
 
-from .. import __version__
 from ..inputs.montages import Montage
 from ..inputs.picking import Picks
 from ..inputs.recording import Instance, open_windows
@@ -15,6 +13,7 @@ from ..model.config import PATCH_SAMPLES, PATCH_SECONDS
 from ..model.luna import Luna
 from ..utils.checks import check_count
 from ..utils.files import PathLike
+from ..utils.logs import versions
 from .batching import run_on_windows
 from .devices import choose_device, choose_precision
 from .embeddings import Embeddings
@@ -49,8 +48,8 @@ def embed(
     inst : mne.io.Raw | mne.Epochs | mne.Evoked
         The EEG, at any sampling rate. Epochs are too short for the model's 0.1 Hz
         high-pass: if the recording drifts, filter it before cutting them.
-    model : "base" | "large" | "huge" | path-like | Luna
-        The released weights, a checkpoint or a loaded model; see :func:`load_model`.
+    model : "mini" | "base" | "large" | "huge" | path-like | Luna
+        A name, a checkpoint or a loaded model; see :func:`load_model`.
     picks, montage, reference
         Which channels to use, where they are and how to derive them; see
         :func:`resolve_channels`.
@@ -67,8 +66,9 @@ def embed(
         (n, S, H). The mean erases an ERP; segments keep it.
     device : "auto" | "cpu" | "cuda" | "cuda:N"
         Where the model runs; "auto" takes CUDA if there is one.
-    precision : "float32" | "bfloat16"
-        bfloat16 is faster and less exact. Hardware without it computes in float32.
+    precision : "float32" | "bfloat16" | "auto"
+        bfloat16 is faster and less exact; hardware without it computes in float32. "auto"
+        is bfloat16 on a GPU.
     batch_size : int | None
         Windows per pass through the model. It changes speed and memory, not the result.
     verbose : bool | str | int | None
@@ -126,10 +126,6 @@ def embed(
             "pool": pool if pool in ("mean", None) else len(edges) - 1,
             "device": device.type,
             "precision": precision,
-            "versions": {
-                "mne_luna": __version__,
-                "mne": mne.__version__,
-                "torch": str(torch.__version__),
-            },
+            "versions": versions(),
         },
     )

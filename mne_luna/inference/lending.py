@@ -12,7 +12,7 @@ import torch
 
 from ..model.luna import Luna
 from ..utils.files import PathLike
-from .weights import expected_path, find_weights
+from .weights import expected_path, find_weights, model_name
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def model_for_inference(
     try:
         for module in training:
             module.training = False
-        yield model, {"model": "a loaded model", "sha256": None}
+        yield model, {"model": model_name(model), "sha256": None}
     finally:
         for module in training:
             module.training = True

@@ -48,6 +48,8 @@ RELEASES = {
         "7522e85c6403675bff3c1b3856e5e93b724ac0da4d7d0e7e11bfba9a57067346",
     ),
 }
+MINI = Path(__file__).parents[1] / "data" / "mini.safetensors"
+NAMES = ("mini", *RELEASES)
 
 
 @verbose
@@ -58,9 +60,10 @@ def load_model(
 
     Parameters
     ----------
-    model : "base" | "large" | "huge" | path-like | Luna
-        A size of the released weights, which are downloaded once, or a safetensors file in
-        the released layout or from :meth:`Luna.save`. A loaded model is returned as it is.
+    model : "mini" | "base" | "large" | "huge" | path-like | Luna
+        The small model that comes with mne-luna; a size of the released weights, which are
+        downloaded once; or a safetensors file in the released layout or from
+        :meth:`Luna.save`. A loaded model is returned as it is.
     verbose : bool | str | int | None
         How much to log, as in MNE.
 
@@ -105,10 +108,16 @@ def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None
         raise OSError(
             f"Could not download the {size} weights from {url}: {error}\n"
             f"Fetch that file by other means and put it at {path}.{stale}\n"
-            "Offline, model= also takes the path of any LUNA checkpoint."
+            "Offline, model= takes the path of any LUNA checkpoint, or 'mini' for the small "
+            "model that comes with mne-luna."
         ) from None
     logger.info(LICENCE)
     return path
+
+
+def model_name(model: PathLike | Luna) -> str:
+    """Return a short name for a ``model=`` argument."""
+    return "a loaded model" if isinstance(model, Luna) else Path(model).name
 
 
 def cache_folder() -> Path:
@@ -120,12 +129,12 @@ def expected_path(model: PathLike) -> Path:
     """Return where the file of a name or path is, or will be once fetched."""
     if not isinstance(model, str | os.PathLike):
         raise TypeError(
-            f"model must be one of {listing(RELEASES)}, a path or a loaded model, got "
+            f"model must be one of {listing(NAMES)}, a path or a loaded model, got "
             f"{type(model).__name__}."
         )
     if isinstance(model, str) and model in RELEASES:
         return cache_folder() / RELEASES[model].fname
-    return Path(model).expanduser()
+    return MINI if model == "mini" else Path(model).expanduser()
 
 
 def find_weights(model: PathLike) -> Path:
@@ -135,7 +144,7 @@ def find_weights(model: PathLike) -> Path:
         return fetch_weights(model)
     if not path.is_file():
         raise FileNotFoundError(
-            f"model={str(model)!r} is neither a file nor one of {listing(RELEASES)}. Pass "
+            f"model={str(model)!r} is neither a file nor one of {listing(NAMES)}. Pass "
             "one of those names or the path of a .safetensors checkpoint."
         )
     return path

@@ -43,7 +43,8 @@ class EpochWindows(Windows[range]):
         data = self.derivation.apply(data)
         flat = find_flat(data[..., : round(self.n_samples * self.sfreq / SFREQ)])
         signals = self.filter(data.reshape(-1, data.shape[-1]), 0, self.n_samples)
-        return Batch(np.array(block), standardise(signals.reshape(*flat.shape, -1), flat))
+        signals = signals.reshape(*flat.shape, -1)
+        return Batch(np.array(block), signals, standardise(signals, flat))
 
     def _read(self, block: range) -> np.ndarray:
         if isinstance(self.inst, mne.Evoked):

@@ -105,7 +105,7 @@ class RawWindows(Windows[RawBlock]):
                 )
         if not batches:
             signals = np.empty((0, self.n_channels, self.n_samples), np.float32)
-            batches.append(Batch(np.empty(0, int), signals))
+            batches.append(Batch(np.empty(0, int), signals, signals[..., 0]))
         return replace(Batch.joined(batches), broken_channels=broken)
 
     def describe(self) -> dict[str, Any]:
@@ -127,7 +127,7 @@ class RawWindows(Windows[RawBlock]):
         alive = ~flat.all(1)
         views = np.lib.stride_tricks.sliding_window_view(filtered, self.n_samples, axis=1)
         signals = np.ascontiguousarray(views.transpose(1, 0, 2)[offsets[alive]])
-        return Batch(rows[alive], standardise(signals, flat[alive]))
+        return Batch(rows[alive], signals, standardise(signals, flat[alive]))
 
     def _grid(self, joins: np.ndarray, step: float) -> tuple[np.ndarray, ...]:
         """Return each window's exact start, first sample and stop, in input samples."""

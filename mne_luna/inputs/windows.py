@@ -1,7 +1,7 @@
 """What the windows of continuous data and of epochs have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any, Generic, TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 from mne.utils import logger
 
 from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
+from ..utils.checks import listing
 from .filtering import get_filter
 from .referencing import Derivation
 
@@ -28,6 +29,7 @@ class Batch:
 
     rows: np.ndarray  # their indices among the planned windows
     signals: np.ndarray  # (windows, channels, samples)
+    scales: np.ndarray  # (windows, channels): what the z-score divided by; 0 if flat
     broken_channels: list[str] = field(default_factory=list)  # with non-finite samples
 
     @staticmethod
@@ -35,8 +37,9 @@ class Batch:
         """Concatenate the windows of one or more batches."""
         if len(batches) == 1:
             return batches[0]
-        rows, signals = [b.rows for b in batches], [b.signals for b in batches]
-        return Batch(np.concatenate(rows), np.concatenate(signals))
+        parts = zip(*((b.rows, b.signals, b.scales) for b in batches), strict=True)
+        rows, signals, scales = map(np.concatenate, parts)
+        return Batch(rows, signals, scales)
 
 
 class Windows(ABC, Generic[Block]):
@@ -104,11 +107,30 @@ def find_flat(unfiltered: np.ndarray) -> np.ndarray:
 
 
 def standardise(signals: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    """Z-score (windows, channels, samples) in place; flat channels become zeros."""
+    """Z-score (windows, channels, samples) in place and return the scales; flat ones are 0."""
     signals -= signals.mean(-1, keepdims=True)
     std = np.sqrt(np.einsum("wcn,wcn->wc", signals, signals) / (signals.shape[-1] - 1))
-    signals *= np.divide(1, std, out=np.zeros_like(std), where=~flat & (std > 0))[..., None]
-    return signals
+    std[flat] = 0
+    signals *= np.divide(1, std, out=np.zeros_like(std), where=std > 0)[..., None]
+    return std
+
+
+def why_skipped(broken_channels: Collection[str]) -> str:
+    """Complete the sentence "The windows …"."""
+    cause = (
+        f"hold NaN or infinity (in {listing(broken_channels)}) or "
+        if broken_channels
+        else ""
+    )
+    return f"{cause}are flat in every channel"
+
+
+def nothing_usable(broken_channels: Collection[str]) -> str:
+    """Say why a recording gave no window."""
+    return (
+        f"No window is usable: they all {why_skipped(broken_channels)}. Check the data with "
+        "raw.plot(), and add broken channels to raw.info['bads']."
+    )
 
 
 def _whole_patches(n_samples: int, n_channels: int, continuous: bool) -> int:

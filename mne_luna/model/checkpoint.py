@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import safetensors
 import safetensors.torch
@@ -14,11 +14,12 @@ from torch import Tensor, nn
 
 from ..utils.checks import listing
 from ..utils.files import PathLike, atomic_write, check_format_version
-from .config import SIZES, LunaConfig
+from .config import RELEASED_SIZES, LunaConfig
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mne_luna"
 
+History = list[dict[str, Any]]
 Network = TypeVar("Network", bound=nn.Module)
 
 _QUERY_LAYER = r"cross_attn.query_self_attn.layers.\1."
@@ -71,29 +72,36 @@ def released_name(name: str) -> str:
 
 
 def write_checkpoint(
-    fname: PathLike, config: LunaConfig, state: Mapping[str, Tensor], *, overwrite: bool
+    fname: PathLike,
+    config: LunaConfig,
+    history: History,
+    state: Mapping[str, Tensor],
+    *,
+    overwrite: bool,
 ) -> None:
     """Write a network's state and configuration."""
     tensors = {released_name(k): v.float().cpu().contiguous() for k, v in state.items()}
-    about = {"format_version": FORMAT_VERSION, "config": asdict(config)}
+    about = {"format_version": FORMAT_VERSION, "config": asdict(config), "history": history}
     metadata = {METADATA_KEY: json.dumps(about, default=int)}
     with atomic_write(fname, overwrite=overwrite) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def read_checkpoint(fname: PathLike, skeleton: Callable[[LunaConfig], Network]) -> Network:
+def read_checkpoint(
+    fname: PathLike, skeleton: Callable[[LunaConfig], Network]
+) -> tuple[Network, History]:
     """Fill the network that ``skeleton`` builds for the file, which must fit exactly."""
     tensors, metadata = read_tensors(fname)
     if METADATA_KEY in metadata:
-        config = _stored_config(fname, metadata[METADATA_KEY])
+        config, history = _stored_config(fname, metadata[METADATA_KEY])
     else:
-        config = _released_config(fname, tensors)
+        config, history = _released_config(fname, tensors), []
     network = skeleton(config)
     state = network.state_dict()
     names = {released_name(name): name for name in state}
     _check_tensors(fname, tensors, {k: state[name].shape for k, name in names.items()})
     network.load_state_dict({names[k]: v.float() for k, v in tensors.items()}, assign=True)
-    return network
+    return network, history
 
 
 def read_tensors(fname: PathLike) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -111,11 +119,11 @@ def read_tensors(fname: PathLike) -> tuple[dict[str, Tensor], dict[str, str]]:
         ) from None
 
 
-def _stored_config(fname: PathLike, text: str) -> LunaConfig:
+def _stored_config(fname: PathLike, text: str) -> tuple[LunaConfig, History]:
     try:
         about = json.loads(text)
         check_format_version(fname, about["format_version"], FORMAT_VERSION)
-        return LunaConfig(**about["config"])
+        return LunaConfig(**about["config"]), about["history"]
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise ValueError(
             f"The configuration in {fname} is damaged ({error!r}). Copy the file again."
@@ -125,11 +133,13 @@ def _stored_config(fname: PathLike, text: str) -> LunaConfig:
 def _released_config(fname: PathLike, tensors: Mapping[str, Tensor]) -> LunaConfig:
     """Tell the size by a vote of all shapes, so that a faulty tensor is named later."""
     widths = [v.shape[-1] for k, v in tensors.items() if "norm" in k and v.ndim]
-    votes = {config: widths.count(config.latent_width) for config in SIZES.values()}
+    votes = {
+        config: widths.count(config.latent_width) for config in RELEASED_SIZES.values()
+    }
     config = max(votes, key=votes.__getitem__)
     if not votes[config]:
         raise ValueError(
-            f"{fname} does not hold a LUNA model of size {listing(SIZES)}: its tensors are "
+            f"{fname} does not hold a LUNA model of size {listing(RELEASED_SIZES)}: its tensors are "
             f"{listing(tensors, 3) or 'none'}. Pass a released or a saved LUNA checkpoint."
         )
     outputs = [v for k, v in tensors.items() if k.startswith("classifier.decoder_ffn.fc2")]

@@ -48,8 +48,10 @@ class LunaConfig:
         return self.patch_width * self.n_queries
 
 
-SIZES = {
+RELEASED_SIZES = {
     "base": LunaConfig(patch_width=64, n_queries=4, depth=8),
     "large": LunaConfig(patch_width=96, n_queries=6, depth=10),
     "huge": LunaConfig(patch_width=128, n_queries=8, depth=24),
 }
+SIZES = {"mini": LunaConfig(patch_width=48, n_queries=4, depth=2), **RELEASED_SIZES}
+DROPOUT = 0.1  # in the stage that unifies the channels

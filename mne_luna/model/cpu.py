@@ -2,17 +2,14 @@
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
 
 import torch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from ..utils.processes import Item, Result, map_ahead
 
 
 @cache
@@ -47,21 +44,13 @@ def map_on_cores(
     n_workers = torch.get_num_threads()
     items = iter(items)
     first = list(islice(items, 2))
-    if n_workers == 1 or len(first) < 2:
-        yield from map(function, chain(first, items))
-        return
-    pending: deque[Future[Result]] = deque()
-    items = chain(first, items)
+    alone, items = n_workers == 1 or len(first) < 2, chain(first, items)
     del first
-    try:
-        for item in items:
-            pending.append(_pool(n_workers, os.getpid()).submit(function, item))
-            if len(pending) >= (ahead or 2 * n_workers):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        wait([future for future in pending if not future.cancel()])
+    if alone:
+        yield from map(function, items)
+    else:
+        pool = _pool(n_workers, os.getpid())
+        yield from map_ahead(pool, function, items, ahead or 2 * n_workers)
 
 
 @cache

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..utils.files import PathLike
 from . import cpu
-from .checkpoint import read_checkpoint, write_checkpoint
+from .checkpoint import History, read_checkpoint, write_checkpoint
 from .config import PATCH_SAMPLES, LunaConfig
 from .heads import Classifier, Decoder
 from .layers import learned_vectors
@@ -40,11 +40,17 @@ class Luna(nn.Module):
     ----------
     config : LunaConfig
         The shape of the network, which starts with random weights.
+
+    Attributes
+    ----------
+    history : list of dict
+        What mne-luna trained these weights on, job by job; it is saved with them.
     """
 
     def __init__(self, config: LunaConfig) -> None:
         super().__init__()
         self.config = config
+        self.history: History = []
         width, latent_width = config.patch_width, config.latent_width
         self.waveform = WaveformEmbedding(width)
         self.spectrum = SpectrumEmbedding(width)
@@ -156,6 +162,12 @@ class Luna(nn.Module):
             raise ValueError("This model has no classifier. Load a fine-tuned one.")
         return self.classifier(self.encode(signals, positions))
 
+    def set_dropout(self, probability: float) -> None:
+        """Set the dropout of the stage that unifies the channels, which is 0.1 at first."""
+        for module in (*self.channel_attention.modules(), *self.mixer.modules()):
+            if isinstance(module, nn.Dropout):
+                module.p = probability
+
     def save(self, fname: PathLike, *, overwrite: bool = False) -> None:
         """Write a safetensors file that :func:`mne_luna.load_model` reads.
 
@@ -166,7 +178,8 @@ class Luna(nn.Module):
         overwrite : bool
             Whether to replace an existing file.
         """
-        write_checkpoint(fname, self.config, self.state_dict(), overwrite=overwrite)
+        state = self.state_dict()
+        write_checkpoint(fname, self.config, self.history, state, overwrite=overwrite)
 
     @classmethod
     def read(cls, fname: PathLike) -> "Luna":
@@ -176,7 +189,9 @@ class Luna(nn.Module):
             with torch.device("meta"):
                 return cls(config)
 
-        return read_checkpoint(fname, skeleton).eval()
+        model, model_history = read_checkpoint(fname, skeleton)
+        model.history = model_history
+        return model.eval()
 
     def _checked(self, signals: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
         """Return float32 inputs on the model's device, with (B or 1, C, 3) positions."""

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .config import DROPOUT
 from .layers import MLP, Attention, SelfAttention, learned_vectors, linear
-
-DROPOUT = 0.1
 
 
 class ChannelAttention(Attention):

@@ -28,6 +28,12 @@ def check_count(name: str, value: object, *, least: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number, at least {least}, got {value!r}.")
 
 
+def check_fraction(name: str, value: object) -> None:
+    """Require a number from 0 to 1."""
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{name} must be a number from 0 to 1, got {value!r}.")
+
+
 def check_flag(name: str, value: object) -> None:
     """Require True or False, since any string would pass for True."""
     if value not in (True, False):

@@ -1,5 +1,6 @@
 """Writing files so that readers see all of one or none of it."""
 
+import glob
 import os
 import uuid
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ def atomic_write(fname: PathLike, *, overwrite: bool) -> Iterator[Path]:
         raise FileNotFoundError(
             f"Cannot write {target.name}: create the folder {target.parent} first."
         )
-    scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
+    scratch = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:12]}.partial")
     try:
         yield scratch
         with scratch.open("r+b") as file:
@@ -29,6 +30,12 @@ def atomic_write(fname: PathLike, *, overwrite: bool) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_leftovers(target: Path) -> None:
+    """Delete what killed writers of a file left; the caller must be its only writer."""
+    for scratch in target.parent.glob(f".{glob.escape(target.name[:50])}.*.partial"):
+        scratch.unlink()
 
 
 def check_format_version(fname: PathLike, found: object, current: int) -> None:

@@ -1,6 +1,15 @@
-"""Warnings and progress bars in MNE's manner."""
+"""Warnings, progress bars and versions, in MNE's manner."""
+
+import sys
 
 import mne.utils
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of the packages that a result depends on."""
+    return {
+        name: str(sys.modules[name].__version__) for name in ("mne_luna", "mne", "torch")
+    }
 
 
 def warn(message: str) -> None:
@@ -9,5 +18,8 @@ def warn(message: str) -> None:
 
 
 def progress_bar(total: int, message: str, unit: str) -> mne.utils.ProgressBar:
-    """Return a bar that appears only once the work has lasted a while."""
+    """Return a bar that appears only once the work has lasted a while.
+
+    Do not enter it with ``with``: that is for parallel jobs, and keeps resetting the count.
+    """
     return mne.utils.ProgressBar(total, mesg=message, unit=unit, mininterval=0.2, delay=2)

@@ -1,0 +1,25 @@
+"""``mne-luna inspect``."""
+
+from typing import Any
+
+import click
+
+import mne_luna
+
+from .messages import as_options
+from .options import dataset_options, to_arguments
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  mne-luna inspect ~/bids/rest
+  mne-luna inspect study1 study2 --task rest --montage study2=biosemi128"""
+)
+@dataset_options
+def inspect(**options: Any) -> None:
+    """Show the recordings, hours and layouts in BIDS roots, and what would be skipped."""
+    inventory = mne_luna.inspect_files(**to_arguments(options))
+    click.echo(as_options(str(inventory)))
+    if not inventory.recordings:
+        raise ValueError("No recording is usable; the reasons are listed above.")

@@ -1,0 +1,39 @@
+"""The group of commands, and how it reports mistakes."""
+
+import signal
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from .. import __version__
+from .inspect import inspect
+from .messages import as_options
+from .pretrain import pretrain
+
+
+class Commands(click.Group):
+    """Reports a user's mistake in a line, with options spelled as on the command line."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        warnings.showwarning = lambda message, *where, **more: click.echo(
+            f"Warning: {as_options(str(message))}", err=True
+        )
+        try:
+            return super().invoke(ctx)
+        except (ValueError, OSError, FloatingPointError, ImportError) as error:
+            raise click.ClickException(as_options(" ".join(str(error).split()))) from None
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mne-luna")
+def main() -> None:
+    """Run LUNA, an EEG foundation model, on BIDS datasets."""
+
+
+main.add_command(inspect)
+main.add_command(pretrain)

@@ -1,0 +1,90 @@
+"""``mne-luna pretrain``."""
+
+from typing import Any
+
+import click
+from click import option
+
+import mne_luna
+
+from ..model.config import DROPOUT, SIZES
+from ..training.settings import CONTINUED_RATE, DEFAULT_PASSES, SCRATCH_RATE, Settings
+from .options import dataset_options, to_arguments
+
+
+@click.command(
+    context_settings={"show_default": True},
+    epilog="""\b
+Examples:
+  mne-luna pretrain ~/bids/rest --out run --init mini --max-minutes 10
+  mne-luna pretrain study1 study2 --out run --montage study2=biosemi128 --resume
+  torchrun --nproc-per-node 4 --no-python mne-luna pretrain study1 --out run""",
+)
+@option("--out", required=True, metavar="DIR", help="The folder for the model and the log.")
+@dataset_options
+@option(
+    "--group-by", metavar="COLUMN", help="The column of participants.tsv that tells people."
+)
+@option(
+    "--cache-dir", metavar="DIR", help="For prepared windows.  [default: under MNE_DATA]"
+)
+@option("--prepare-only", is_flag=True, help="Fill the cache and stop.")
+@option(
+    "--size", type=click.Choice(list(SIZES)), help="Train from scratch.  [default: base]"
+)
+@option("--init", metavar="MODEL", help="Go on from this model's name or file.")
+@option("--max-steps", type=int, help="The length of the run in steps.")
+@option(
+    "--max-passes",
+    type=float,
+    help=f"The same in passes.  [without a limit: {DEFAULT_PASSES}]",
+)
+@option(
+    "--max-minutes",
+    type=float,
+    help="Alone, the length of the run; with another limit, when to save and stop.",
+)
+@option(
+    "--batch-size", default=Settings.batch_size, help="Windows in a batch, on each rank."
+)
+@option(
+    "--accumulate", default=Settings.accumulate, help="Batches in a step, on each rank."
+)
+@option(
+    "--learning-rate",
+    type=float,
+    help=f"The peak rate.  [default: {SCRATCH_RATE:g}; with --init, {CONTINUED_RATE:g}]",
+)
+@option(
+    "--warmup",
+    default=Settings.warmup,
+    help="The share of the run in which the rate rises.",
+)
+@option("--dropout", default=DROPOUT, help="Dropout where the channels are unified.")
+@option(
+    "--min-channels", type=int, help="Train on random subsets of at least so many channels."
+)
+@option("--min-seconds", type=float, help="Train on random crops at least so long.")
+@option(
+    "--bipolar", type=float, help="The share of windows to turn into random bipolar pairs."
+)
+@option(
+    "--validate-every",
+    type=int,
+    help="Steps between validating and saving.  [default: a pass]",
+)
+@option("--seed", default=Settings.seed, help="Sets weights, split, batches and masks.")
+@option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+@option(
+    "--precision",
+    default="auto",
+    type=click.Choice(["auto", "float32", "bfloat16"]),
+    help="auto is bfloat16 on a GPU.",
+)
+@option(
+    "--resume", is_flag=True, help="Go on with the run in DIR; repeat its other options."
+)
+@option("--overwrite", is_flag=True, help="Replace the run in DIR.")
+def pretrain(**options: Any) -> None:
+    """Pretrain LUNA, without labels, on the EEG in BIDS roots."""
+    mne_luna.pretrain(**to_arguments(options))

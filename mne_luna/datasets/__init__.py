@@ -1,0 +1,1 @@
+"""Many recordings: finding them in BIDS roots, caching their windows, drawing batches."""

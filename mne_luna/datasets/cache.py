@@ -1,0 +1,142 @@
+"""Prepared windows on disk: one entry for each recording and set of options.
+
+An entry is a ``.bin`` file (the layout, then each window) and a ``.json`` file, which is
+written last and so marks the entry as whole.
+"""
+
+import hashlib
+import json
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from ..inputs.windows import Batch, Windows, nothing_usable
+from ..utils.files import atomic_write, remove_leftovers
+from ..utils.tables import write_json
+from .sources import Source, file_stamp
+from .survey import UnusableError, notes_from, reading_faults
+
+# Raise this whenever the format or the preprocessing changes.
+CACHE_VERSION = 1
+
+_CHANNEL = np.dtype([("position", "<f4", 3), ("bipolar", "<u4")])
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A recording's windows in the cache."""
+
+    path: str
+    n_windows: int
+    n_channels: int
+    n_samples: int
+    digest: str  # of the content, which tells a resumed run that its data are the same
+
+    def read(self, index: int) -> tuple[np.ndarray, np.void]:
+        """Map the layout and one window. The file stays open only while these are held."""
+        with open(self.path, "rb") as file:  # noqa: PTH123 (a Path costs as much as the read)
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        layout = np.frombuffer(mapped, _CHANNEL, self.n_channels)
+        window = _window_type(self.n_channels, self.n_samples)
+        return layout, np.frombuffer(mapped, window, offset=layout.nbytes)[index]
+
+
+def entry_bytes(n_windows: int, n_channels: int, n_samples: int) -> int:
+    """Return the size of an entry's data."""
+    window = _window_type(n_channels, n_samples)
+    return n_channels * _CHANNEL.itemsize + n_windows * window.itemsize
+
+
+def find_entry(folder: Path, source: Source) -> tuple[Entry, list[str]] | None:
+    """Return the source's entry and the notes on it, if it is whole and up to date."""
+    return _read_entry(_location(folder, source))
+
+
+def make_entry(folder: Path, source: Source) -> tuple[Entry, list[str]]:
+    """Return the source's entry, writing it unless another process does so first."""
+    path = _location(folder, source)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not (found := _read_entry(path)):
+            _write_entry(path, source)
+            found = _read_entry(path)
+    if not found:
+        raise OSError(f"{source.name} changed while it was being read. Run the job again.")
+    return found
+
+
+def _location(folder: Path, source: Source) -> Path:
+    with reading_faults():
+        key = source.fingerprint()
+    return folder / f"v{CACHE_VERSION}" / key[:2] / f"{key[2:32]}.bin"
+
+
+def _window_type(n_channels: int, n_samples: int) -> np.dtype:
+    # Z-scores fit float16; their scales allow new derivations between channels.
+    return np.dtype(
+        [("scales", "<f4", (n_channels,)), ("signals", "<f2", (n_channels, n_samples))]
+    )
+
+
+def _read_entry(path: Path) -> tuple[Entry, list[str]] | None:
+    try:
+        about = json.loads(path.with_suffix(".json").read_bytes())
+        whole = path.stat().st_size == entry_bytes(*about["shape"])
+    except (FileNotFoundError, json.JSONDecodeError):
+        return None
+    # A header may point to a data file of any name, which the fingerprint cannot know.
+    if whole and all(file_stamp(name) == stamp for name, stamp in about["files"].items()):
+        n_windows, n_channels, n_samples = about["shape"]
+        return Entry(str(path), n_windows, n_channels, n_samples, about["digest"]), about[
+            "notes"
+        ]
+    return None
+
+
+def _write_entry(path: Path, source: Source) -> None:
+    with reading_faults() as caught:
+        raw, channels, windows = source.open()
+    files = {str(f): file_stamp(f) for f in raw.filenames if f and raw is not source.origin}
+    layout = np.empty(len(channels), _CHANNEL)
+    layout["position"] = channels.positions
+    layout["bipolar"] = [len(sites) == 2 for sites in windows.derivation.sites.values()]
+    digest, n_windows = hashlib.sha256(layout.tobytes()), 0
+    path.with_suffix(".json").unlink(missing_ok=True)
+    remove_leftovers(path)
+    with atomic_write(path, overwrite=True) as scratch, scratch.open("wb") as file:
+        file.write(layout.tobytes())
+        for batch in _prepared(windows):
+            records = np.empty(
+                len(batch.rows), _window_type(len(channels), windows.n_samples)
+            )
+            records["scales"], records["signals"] = batch.scales, batch.signals
+            file.write(records.view(np.uint8).data)
+            digest.update(records.view(np.uint8).data)
+            n_windows += len(records)
+    about = {
+        "shape": [n_windows, len(channels), windows.n_samples],
+        "digest": digest.hexdigest()[:16],
+        "files": files,
+        "notes": notes_from(caught),
+    }
+    write_json(path.with_suffix(".json"), about)
+
+
+def _prepared(windows: Windows) -> Iterator[Batch]:
+    """Yield the blocks; only faults of reading, not of writing, are reasons to skip."""
+    n_usable, broken = 0, dict[str, None]()
+    try:
+        for block in windows.blocks:
+            with reading_faults():
+                batch = windows.prepare(block)
+            n_usable += len(batch.rows)
+            broken |= dict.fromkeys(batch.broken_channels)
+            yield batch
+    finally:
+        windows.close()
+    if not n_usable:
+        raise UnusableError(nothing_usable(list(broken)))

@@ -1,0 +1,91 @@
+"""Bringing all the recordings of a job into the cache."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from mne.utils import logger
+
+from .cache import Entry, entry_bytes, find_entry, make_entry
+from .sources import Source
+from .survey import UnusableError, map_sources, survey
+
+
+@dataclass
+class Corpus:
+    """What became of each source, by its index."""
+
+    entries: dict[int, Entry] = field(default_factory=dict)
+    notes: dict[int, list[str]] = field(default_factory=dict)
+    skipped: dict[int, str] = field(default_factory=dict)
+
+    def record(self, index: int, outcome: tuple[Entry, list[str]] | UnusableError) -> None:
+        """Note a source's entry, or why it has none."""
+        if isinstance(outcome, UnusableError):
+            self.skipped[index] = str(outcome)
+        else:
+            self.entries[index], self.notes[index] = outcome
+
+
+def build_corpus(
+    sources: Sequence[Source], folder: Path, *, n_jobs: int | None, start: float = 0.0
+) -> Corpus:
+    """Prepare what the cache lacks, beginning ``start`` of the way through the list.
+
+    Processes that begin at different places share the work through the entries' locks, and
+    all end at about the same time, with no need to talk to each other.
+    """
+    corpus, missing = Corpus(), []
+    lookups = map_sources(
+        partial(find_entry, folder), sources, n_jobs=1, message="Looking up"
+    )
+    for index, found in enumerate(lookups):
+        if found is None:
+            missing.append(index)
+        else:
+            corpus.record(index, found)
+
+    sizes = {}
+    some = [sources[index] for index in missing]
+    outcomes = map_sources(_entry_size, some, n_jobs=n_jobs, message="Checking")
+    for index, outcome in zip(missing, outcomes, strict=True):
+        if isinstance(outcome, UnusableError):
+            corpus.record(index, outcome)
+        else:
+            sizes[index] = outcome
+    if not sizes:
+        return corpus
+
+    _check_space(folder, sources, sizes)
+    logger.info(
+        f"Preparing {len(sizes)} recordings ({sum(sizes.values()) / 1e9:.2f} GB) in {folder}; "
+        f"{len(corpus.entries)} are there already"
+    )
+    order = np.roll(list(sizes), -int(start * len(sizes))).tolist()
+    some = [sources[index] for index in order]
+    made = map_sources(
+        partial(make_entry, folder), some, n_jobs=n_jobs, message="Preparing"
+    )
+    for index, entry in zip(order, made, strict=True):
+        corpus.record(index, entry)
+    return corpus
+
+
+def _entry_size(source: Source) -> int:
+    found = survey(source)
+    return entry_bytes(found.n_windows, len(found.channels), found.n_samples)
+
+
+def _check_space(folder: Path, sources: Sequence[Source], sizes: dict[int, int]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    needed, free = sum(sizes.values()), shutil.disk_usage(folder).free
+    if needed > free:  # unless other ranks have used the space for these very entries
+        needed = sum(n for i, n in sizes.items() if not find_entry(folder, sources[i]))
+    if needed > free:
+        raise OSError(
+            f"The cache needs {needed / 1e9:.3g} GB, but {folder} has {free / 1e9:.3g} GB "
+            "free. Pass another cache_dir=, or select fewer recordings."
+        )

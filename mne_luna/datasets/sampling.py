@@ -1,0 +1,71 @@
+"""Which windows form each batch: a pure function of the seed and the batch's number.
+
+Resuming, and sharing batches among ranks, therefore need no state.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from .cache import Entry
+
+Span = tuple[Entry, range]
+
+
+class Sampler:
+    """Shuffles windows into batches of one channel count, so that nothing is padded.
+
+    Each pass has every window once. Memory does not depend on the number of windows.
+    """
+
+    def __init__(self, spans: Sequence[Span], batch_size: int, seed: int) -> None:
+        by_count = defaultdict(list)
+        for span in spans:
+            by_count[span[0].n_channels].append(span)
+        self._groups = list(by_count.values())
+        self._starts = [
+            np.cumsum([0, *(len(r) for _, r in group)]) for group in self._groups
+        ]
+        self._firsts = np.cumsum([0, *(-(-s[-1] // batch_size) for s in self._starts)])
+        self.batch_size, self._seed = batch_size, seed
+        self.n_windows = sum(int(starts[-1]) for starts in self._starts)
+
+    def __len__(self) -> int:
+        """Return the number of batches in a pass."""
+        return int(self._firsts[-1])
+
+    def __getitem__(self, number: int) -> list[tuple[Entry, int]]:
+        lap, place = divmod(number, len(self))
+        slot = shuffled(np.array([place]), len(self), (self._seed, lap, 0))[0]
+        which = int(np.searchsorted(self._firsts, slot, "right")) - 1
+        group, starts = self._groups[which], self._starts[which]
+        first, last = self._firsts[which : which + 2]
+        # The group's windows are shared evenly among its batches, leaving no tiny last one.
+        begin, end = (np.array([slot, slot + 1]) - first) * starts[-1] // (last - first)
+        windows = shuffled(np.arange(begin, end), starts[-1], (self._seed, lap, 1 + which))
+        owners = np.searchsorted(starts, windows, "right") - 1
+        return [
+            (group[owner][0], group[owner][1][window - starts[owner]])
+            for owner, window in zip(owners, windows, strict=True)
+        ]
+
+
+def shuffled(places: np.ndarray, n: int, seed: tuple[int, ...]) -> np.ndarray:
+    """Return some places of a random permutation of ``range(n)``, without making all of it.
+
+    A Feistel network permutes a range of 4^k numbers; what lands beyond n goes round again.
+    """
+    bits = np.uint64(max(2, (int(n - 1).bit_length() + 1) // 2))
+    keys = np.random.SeedSequence(seed).generate_state(6, np.uint64) | np.uint64(1)
+    low = np.uint64(2 ** int(bits) - 1)
+    values, pending = places.astype(np.uint64), np.ones(len(places), bool)
+    while pending.any():
+        left, right = values[pending] >> bits, values[pending] & low
+        for key in keys:
+            mixed = (right + key) * key
+            mixed = (mixed ^ (mixed >> np.uint64(29))) * key
+            left, right = right, left ^ (mixed >> (np.uint64(64) - bits))
+        values[pending] = (left << bits) | right
+        pending = values >= n
+    return values.astype(np.int64)

@@ -1,0 +1,129 @@
+"""The training loop: when to step, validate, save and stop."""
+
+import itertools
+import math
+import time
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
+
+from mne.utils import logger
+
+from ..utils.processes import deferred_signals, prefetched
+from .display import Display
+from .folder import RunFolder
+from .state import Progress, State
+from .step import Batch, Stepper, check_finite
+
+
+class Run:
+    """A run of training in a folder, from its last saved state if there is one."""
+
+    def __init__(self, stepper: Stepper, folder: RunFolder) -> None:
+        self.stepper, self.folder = stepper, folder
+        self.task, self.settings, self.ranks = stepper.task, stepper.settings, stepper.ranks
+        per_pass = self.task.n_batches / (self.ranks.size * self.settings.accumulate)
+        self.n_steps = self.settings.n_steps(per_pass)
+        self.interval = self.settings.validate_every or min(max(round(per_pass), 100), 1000)
+        self.validation_terms = [f"validation_{term}" for term in self.task.terms]
+        self.columns = ["step", "seconds", "rate", *self.task.terms, *self.validation_terms]
+        self.progress = Progress()
+
+    def train(self) -> Progress:
+        """Train until the schedule ends, the minutes are up, or a signal comes."""
+        self._begin()
+        progress = self.progress
+        if progress.finished:
+            logger.info(f"The run in {self.folder.path} is finished already")
+            return progress
+        limit = 60 * (self.settings.max_minutes or math.inf)
+        if self.n_steps:  # the minutes are then those of this call, not of the whole run
+            limit += progress.seconds
+        start = time.perf_counter() - progress.seconds
+        with (
+            deferred_signals() as signals,
+            closing(self._batches()) as batches,
+            Display(self._share_done(progress.step)) as display,
+        ):
+            for some in batches:
+                rate = self.settings.rate(self._share_done(progress.step + 0.5))
+                sums = self.stepper.step(progress.step, some, rate)
+                clock = (time.perf_counter() - start) * self.ranks.is_first
+                *sums, count, seconds, stopped = self.ranks.add_up(
+                    [*sums, clock, len(signals)]
+                )
+                progress.step, progress.seconds = progress.step + 1, seconds
+                progress.finished = self._share_done(progress.step) >= 1
+                row = {
+                    "rate": rate,
+                    **{t: s / count for t, s in zip(self.task.terms, sums, strict=True)},
+                }
+                due = progress.finished or progress.step % self.interval == 0
+                last = progress.finished or bool(stopped) or seconds >= limit
+                self._record(row | (self._validate() if due else {}), save=due or last)
+                display.update(
+                    self._share_done(progress.step),
+                    progress,
+                    row[self.task.terms[0]],
+                    count,
+                )
+                if last:
+                    break
+            if not progress.finished:
+                logger.info(
+                    f"Stopped and saved at step {progress.step}; resuming goes on from there"
+                )
+                if stopped and not signals:
+                    raise KeyboardInterrupt  # another rank got the signal
+        return progress
+
+    def _begin(self) -> None:
+        saved = self.ranks.is_first and self.folder.state.exists()
+        state = self.ranks.from_first(State.read(self.folder.state) if saved else None)
+        if state is not None:
+            state.restore(self.task.model, self.stepper.optimizer)
+            self.progress = state.progress
+            logger.info(f"Resuming after step {self.progress.step}")
+        if self.ranks.is_first:
+            self.folder.rewind_log(self.progress.log_bytes)
+        if state is None:
+            self._record(self._validate(), save=True)
+
+    def _batches(self) -> Generator[list[Batch], None, None]:
+        steps = itertools.islice(itertools.count(), self.progress.step, self.n_steps)
+        return prefetched(
+            self.stepper.load, steps, 4 if self.stepper.device.type == "cuda" else 1
+        )
+
+    def _share_done(self, step: float) -> float:
+        if self.n_steps:
+            return step / self.n_steps
+        assert self.settings.max_minutes
+        return self.progress.seconds / (60 * self.settings.max_minutes)
+
+    def _validate(self) -> dict[str, Any]:
+        """Score the model, and keep it if it is the best that training has made."""
+        terms, progress = self.stepper.validate(), self.progress
+        check_finite(terms[0], progress.step)
+        if progress.step and (progress.best_loss is None or terms[0] < progress.best_loss):
+            progress.best_step, progress.best_loss = progress.step, terms[0]
+            if self.ranks.is_first:
+                self.task.model.save(self.folder.model, overwrite=True)
+        return dict(zip(self.validation_terms, terms, strict=True))
+
+    def _record(self, row: dict[str, Any], *, save: bool) -> None:
+        if not self.ranks.is_first:
+            return
+        progress = self.progress
+        self.folder.append_log(
+            self.columns, {"step": progress.step, "seconds": progress.seconds, **row}
+        )
+        if save:
+            if (
+                progress.step and progress.best_step is None
+            ):  # stopped before any validation
+                self.task.model.save(self.folder.model, overwrite=True)
+            progress.log_bytes = self.folder.log.stat().st_size
+            State.capture(progress, self.task.model, self.stepper.optimizer).write(
+                self.folder.state
+            )

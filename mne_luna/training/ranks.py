@@ -1,0 +1,76 @@
+"""The processes of one run: several under ``torchrun``, and otherwise one."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+Value = TypeVar("Value")
+
+# Ranks meet only after the cache is built; this covers nodes that each build their own.
+MEETING_TIMEOUT = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """A process's place among those of the run."""
+
+    rank: int
+    size: int
+    local_rank: int
+
+    @classmethod
+    def from_environment(cls) -> "Ranks":
+        """Read the variables that ``torchrun`` sets."""
+        get = os.environ.get
+        return cls(
+            int(get("RANK", 0)), int(get("WORLD_SIZE", 1)), int(get("LOCAL_RANK", 0))
+        )
+
+    @property
+    def is_first(self) -> bool:
+        """Whether this is the one rank that writes and reports."""
+        return self.rank == 0
+
+    @contextmanager
+    def joined(self, device: torch.device) -> Iterator[None]:
+        """Connect the ranks for the length of the block."""
+        if self.size == 1 or dist.is_initialized():
+            yield
+            return
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, timeout=MEETING_TIMEOUT)
+        try:
+            yield
+        finally:
+            dist.destroy_process_group()
+
+    def wrap(self, module: nn.Module) -> nn.Module:
+        """Return a module whose gradients are averaged over the ranks."""
+        if self.size == 1:
+            return module
+        return nn.parallel.DistributedDataParallel(
+            module, broadcast_buffers=False, gradient_as_bucket_view=True
+        )
+
+    def add_up(self, values: Sequence[float]) -> list[float]:
+        """Return the sums of these numbers over the ranks."""
+        sums = torch.tensor(values, dtype=torch.float64)
+        if self.size > 1:
+            dist.all_reduce(sums)
+        return sums.tolist()
+
+    def from_first(self, value: Value) -> Value:
+        """Return the first rank's value."""
+        box = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(box, device=torch.device("cpu"))
+        return box[0]

@@ -1,0 +1,132 @@
+"""The commands as real processes: mistakes, signals and several ranks."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from ..bids import read_rows, recording, write_edf, write_root
+from ..helpers import TEN_TWENTY
+
+COMMAND = [sys.executable, "-m", "mne_luna"]
+CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def command(*arguments):
+    return subprocess.run(
+        [*COMMAND, *arguments], capture_output=True, text=True, timeout=200
+    )
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def test_help_does_not_import_torch():
+    for arguments in (["--help"], ["pretrain", "--help"]):
+        python = [sys.executable, "-X", "importtime", "-m", "mne_luna"]
+        done = subprocess.run(
+            [*python, *arguments], capture_output=True, text=True, check=True
+        )
+        assert "pretrain" in done.stdout and "click" in done.stderr
+        assert " torch" not in done.stderr
+
+
+def test_inspect(tmp_path):
+    a = write_root(tmp_path / "a", names=["C3", "C4", "ECG"])
+    b = write_root(tmp_path / "b", ["1"], names=[f"E{i}" for i in range(1, 33)])
+    shown = command("inspect", a, b, "--subject", "01,02").stdout
+    assert "2 usable recordings" in shown and "'ECG'" in shown
+    assert f"{recording(b, '1')}: " in shown and "--montage 'GSN-HydroCel-32'" in shown
+    shown = command(
+        "inspect", a, b, f"--montage={b}=GSN-HydroCel-32", f"--picks={a}=C3"
+    ).stdout
+    assert "4 usable recordings" in shown and "1 channels: 3 recordings" in shown
+
+
+def test_a_mistake_is_one_line(tmp_path):
+    root = write_root(tmp_path / "root")
+    done = command("pretrain", root, "--out", root / "run")
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1 and done.stderr.endswith("Pass another --out.\n")
+
+
+def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
+    root = write_root(tmp_path / "root", [f"{i:02}" for i in range(12)])
+    write_edf(recording(root, "12"), TEN_TWENTY[:3])
+    tiny.save(tmp_path / "tiny.safetensors")
+    options = "--window 2 --batch-size 4 --max-steps 90 --validate-every 12 --device cpu"
+    options += " --min-channels 2 --min-seconds 0.5 --bipolar 0.5 --resume"
+    job = ["pretrain", root, "--init", tmp_path / "tiny.safetensors", *options.split()]
+    whole, out, cache = tmp_path / "whole", tmp_path / "broken", tmp_path / "cache"
+    assert "windows/s" in command(*job, "--out", whole).stderr
+    job += ["--out", out, "--cache-dir", cache]
+
+    def past(step):
+        return lambda: (out / "log.csv").exists() and len(read_rows(out / "log.csv")) > step
+
+    stops = [
+        (signal.SIGKILL, lambda: any(cache.rglob("*.bin")), -9),  # while preparing
+        (signal.SIGINT, past(5), 130),
+        (signal.SIGKILL, past(28), -9),
+        (signal.SIGTERM, past(40), 143),
+        (signal.SIGKILL, lambda: past(55)() and any(out.glob(".*.partial")), -9),  # saving
+    ]
+    for number, moment, status in stops:
+        with subprocess.Popen(
+            [*COMMAND, *job, "--quiet"], stderr=subprocess.PIPE
+        ) as process:
+            wait_for(moment, process)
+            process.send_signal(number)
+            assert b"Traceback" not in process.communicate(timeout=200)[1]
+        assert process.returncode == status
+    assert "Resuming after step" in command(*job).stdout
+    assert (out / "model.safetensors").read_bytes() == (
+        whole / "model.safetensors"
+    ).read_bytes()
+    logs = [
+        [row | {"seconds": 0} for row in read_rows(f / "log.csv")] for f in (out, whole)
+    ]
+    assert logs[0] == logs[1]
+    assert not list(out.glob(".*.partial"))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
+def test_two_ranks(tmp_path, device):
+    if device == "cuda" and torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    roots = [
+        write_root(tmp_path / "a", "123"),
+        write_root(tmp_path / "b", "4", names=TEN_TWENTY, seconds=26),
+        write_root(tmp_path / "c", "5", names=["Cz"], seconds=22),
+    ]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    loopback = "--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+    script = Path(__file__).with_name("on_each_rank.py")
+    subprocess.run(
+        [*torchrun, *loopback.split(), script, tmp_path / "out", *roots],
+        env=os.environ
+        | {
+            "DEVICE": device,
+            "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+        },
+        check=True,
+        timeout=200,
+    )
+    first, second = (json.loads((tmp_path / f"rank{r}.json").read_text()) for r in (0, 1))
+    rows = read_rows(tmp_path / "out/recordings.tsv")
+    n_training = sum(int(row["windows"]) for row in rows if row["side"] == "training")
+    drawn = first["windows"] + second["windows"]
+    assert first["windows"] and second["windows"]
+    assert len(drawn) == len(set(drawn)) == n_training
+    assert first["weights"] == second["weights"] and len(set(first["weights"])) == 8
+    assert first["written"] and not second["written"]
