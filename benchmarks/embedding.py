@@ -25,9 +25,7 @@ def peer_batches(n_channels):
     """Return the batch sizes to try; far larger ones only fall out of the cache."""
     if ON_GPU:
         return [64, 128, 256, 512]
-    return [
-        size for size in (1, 2, 4, 8, 16, 32, 64, 128) if 128 <= size * n_channels < 3000
-    ]
+    return [size for size in (1, 2, 4, 8, 16, 32, 64, 128) if 128 <= size * n_channels < 3000]
 
 
 def in_bfloat16(job):
@@ -107,9 +105,7 @@ def embed():
     print_row("recording", "ours (s)", "MNE and peer (s)", "ratio", header=True)
     for n_channels, sfreq in ((22, 250), (64, 500)):
         raw = simulated_raw(n_channels, sfreq, 600)
-        positions = torch.tensor(
-            mne_luna.resolve_channels(raw.info).positions, device=DEVICE
-        )
+        positions = torch.tensor(mne_luna.resolve_channels(raw.info).positions, device=DEVICE)
         size = at_best_batch(encoders(n_channels, 120)[1], n_channels).args[-1]
         theirs = partial(peer.embed, PEER, raw, positions, size)
         n_jobs = best_setting(theirs, [None, torch.get_num_threads()])

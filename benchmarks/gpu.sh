@@ -8,6 +8,7 @@ export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1 MNE_LUNA_TE
 python3 -c 'import torch; assert torch.cuda.is_available(), "torch sees no GPU"' || exit
 
 status=0
-python3 -m pytest -q tests/model tests/inference 2>&1 | tee "$logs/tests.log" || status=1
+python3 -m pytest -q tests/model tests/inference tests/training/test_pretrain.py 2>&1 | tee "$logs/tests.log" || status=1
 python3 benchmarks/embedding.py 2>&1 | tee "$logs/embedding.log" || status=1
+python3 benchmarks/pretraining.py 2>&1 | tee "$logs/pretraining.log" || status=1
 exit $status

@@ -27,9 +27,7 @@ def write_edf(path, hours, mixed):
     """Write one piece with edfio, then repeat its records."""
     raw = simulated_raw(64, 500, PIECE_SECONDS)
     signals = []
-    for row, (name, x) in enumerate(
-        zip(raw.ch_names, raw.get_data(units="uV"), strict=True)
-    ):
+    for row, (name, x) in enumerate(zip(raw.ch_names, raw.get_data(units="uV"), strict=True)):
         every = 5 if mixed and row < 6 else 1
         signals.append(edfio.EdfSignal(x[::every], 500 / every, label=name))
     content, n_header = edfio.Edf(signals).to_bytes(), 256 * 65

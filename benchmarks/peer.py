@@ -33,6 +33,16 @@ def encoder(config, device):
     return model.to(device).eval()
 
 
+def pretrainer(config, device):
+    """Return the peer with its reconstruction decoder, in training mode."""
+    sizes = {
+        "embed_dim": config.patch_width,
+        "num_queries": config.n_queries,
+        "depth": config.depth,
+    }
+    return LUNA(n_outputs=0, n_chans=22, n_times=1280, **sizes).to(device).train()
+
+
 def encode(model, signals, positions, batch_size):
     """Encode (B, C, T) signals in batches."""
     return torch.cat(

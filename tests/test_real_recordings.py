@@ -25,9 +25,7 @@ VENDOR = {
 
 def test_every_vendor_file_is_listed(recordings):
     vendor, endings = recordings / "vendor", (".set", ".edf", ".vhdr", ".fif", ".gz")
-    files = {
-        f.relative_to(vendor).as_posix() for f in vendor.rglob("*") if f.suffix in endings
-    }
+    files = {f.relative_to(vendor).as_posix() for f in vendor.rglob("*") if f.suffix in endings}
     assert files == set(VENDOR)
 
 

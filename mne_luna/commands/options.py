@@ -35,12 +35,8 @@ def dataset_options(command: Callable[..., None]) -> Callable[..., None]:
             for name, text in _PER_ROOT.items()
         ),
         click.option("--window", type=float, help="Seconds in a window.  [default: 5]"),
-        click.option(
-            "--n-jobs", type=int, help="Processes that read.  [default: the cores]"
-        ),
-        click.option(
-            "--quiet", "verbose", flag_value="warning", default=None, help="Only warn."
-        ),
+        click.option("--n-jobs", type=int, help="Processes that read.  [default: the cores]"),
+        click.option("--quiet", "verbose", flag_value="warning", default=None, help="Only warn."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -55,9 +51,7 @@ def to_arguments(options: dict[str, Any]) -> dict[str, Any]:
     per_root: dict[str, dict[str, Any]] = defaultdict(dict)
     for name in _PER_ROOT:
         for text in options.pop(name):
-            root, _, value = (
-                ("", "", text) if Path(text).is_file() else text.rpartition("=")
-            )
+            root, _, value = ("", "", text) if Path(text).is_file() else text.rpartition("=")
             (per_root[root] if root else options)[name] = _parse(name, value)
     given = {name: value for name, value in options.items() if value is not None}
     return {**arguments, **given, "per_root": per_root}

@@ -22,16 +22,10 @@ Examples:
 )
 @option("--out", required=True, metavar="DIR", help="The folder for the model and the log.")
 @dataset_options
-@option(
-    "--group-by", metavar="COLUMN", help="The column of participants.tsv that tells people."
-)
-@option(
-    "--cache-dir", metavar="DIR", help="For prepared windows.  [default: under MNE_DATA]"
-)
+@option("--group-by", metavar="COLUMN", help="The column of participants.tsv that tells people.")
+@option("--cache-dir", metavar="DIR", help="For prepared windows.  [default: under MNE_DATA]")
 @option("--prepare-only", is_flag=True, help="Fill the cache and stop.")
-@option(
-    "--size", type=click.Choice(list(SIZES)), help="Train from scratch.  [default: base]"
-)
+@option("--size", type=click.Choice(list(SIZES)), help="Train from scratch.  [default: base]")
 @option("--init", metavar="MODEL", help="Go on from this model's name or file.")
 @option("--max-steps", type=int, help="The length of the run in steps.")
 @option(
@@ -44,12 +38,8 @@ Examples:
     type=float,
     help="Alone, the length of the run; with another limit, when to save and stop.",
 )
-@option(
-    "--batch-size", default=Settings.batch_size, help="Windows in a batch, on each rank."
-)
-@option(
-    "--accumulate", default=Settings.accumulate, help="Batches in a step, on each rank."
-)
+@option("--batch-size", default=Settings.batch_size, help="Windows in a batch, on each rank.")
+@option("--accumulate", default=Settings.accumulate, help="Batches in a step, on each rank.")
 @option(
     "--learning-rate",
     type=float,
@@ -61,13 +51,9 @@ Examples:
     help="The share of the run in which the rate rises.",
 )
 @option("--dropout", default=DROPOUT, help="Dropout where the channels are unified.")
-@option(
-    "--min-channels", type=int, help="Train on random subsets of at least so many channels."
-)
+@option("--min-channels", type=int, help="Train on random subsets of at least so many channels.")
 @option("--min-seconds", type=float, help="Train on random crops at least so long.")
-@option(
-    "--bipolar", type=float, help="The share of windows to turn into random bipolar pairs."
-)
+@option("--bipolar", type=float, help="The share of windows to turn into random bipolar pairs.")
 @option(
     "--validate-every",
     type=int,
@@ -81,9 +67,7 @@ Examples:
     type=click.Choice(["auto", "float32", "bfloat16"]),
     help="auto is bfloat16 on a GPU.",
 )
-@option(
-    "--resume", is_flag=True, help="Go on with the run in DIR; repeat its other options."
-)
+@option("--resume", is_flag=True, help="Go on with the run in DIR; repeat its other options.")
 @option("--overwrite", is_flag=True, help="Replace the run in DIR.")
 def pretrain(**options: Any) -> None:
     """Pretrain LUNA, without labels, on the EEG in BIDS roots."""

@@ -100,8 +100,6 @@ def _pair_up(
     ranks = rng.geometric(min(0.5, 8 / len(unipolar)), len(own)).clip(max=len(unipolar) - 1)
     other = unipolar[nearest[np.arange(len(own)), ranks]]
     signs = np.where((places[own] - places[other]) @ _ANODE_SIDE >= 0, 1, -1)[:, None]
-    difference = (
-        one.signals[rows] * scales[own, None] - signals[other] * scales[other, None]
-    )
+    difference = one.signals[rows] * scales[own, None] - signals[other] * scales[other, None]
     one.signals[rows] = np.where(signs > 0, difference, -difference)
     one.positions[rows], one.bipolar[rows] = (places[own] + places[other]) / 2, True

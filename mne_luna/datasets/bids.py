@@ -135,9 +135,7 @@ def _recordings_in(
         )
 
 
-def _applicable(
-    files: list[tuple[str, dict[str, str]]], entities: Mapping[str, str]
-) -> list[str]:
+def _applicable(files: list[tuple[str, dict[str, str]]], entities: Mapping[str, str]) -> list[str]:
     """Apply BIDS' inheritance principle within a folder; of several spaces, the head's wins."""
     ranks = {
         name: (

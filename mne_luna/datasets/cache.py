@@ -77,9 +77,7 @@ def _location(folder: Path, source: Source) -> Path:
 
 def _window_type(n_channels: int, n_samples: int) -> np.dtype:
     # Z-scores fit float16; their scales allow new derivations between channels.
-    return np.dtype(
-        [("scales", "<f4", (n_channels,)), ("signals", "<f2", (n_channels, n_samples))]
-    )
+    return np.dtype([("scales", "<f4", (n_channels,)), ("signals", "<f2", (n_channels, n_samples))])
 
 
 def _read_entry(path: Path) -> tuple[Entry, list[str]] | None:
@@ -91,9 +89,7 @@ def _read_entry(path: Path) -> tuple[Entry, list[str]] | None:
     # A header may point to a data file of any name, which the fingerprint cannot know.
     if whole and all(file_stamp(name) == stamp for name, stamp in about["files"].items()):
         n_windows, n_channels, n_samples = about["shape"]
-        return Entry(str(path), n_windows, n_channels, n_samples, about["digest"]), about[
-            "notes"
-        ]
+        return Entry(str(path), n_windows, n_channels, n_samples, about["digest"]), about["notes"]
     return None
 
 
@@ -110,9 +106,7 @@ def _write_entry(path: Path, source: Source) -> None:
     with atomic_write(path, overwrite=True) as scratch, scratch.open("wb") as file:
         file.write(layout.tobytes())
         for batch in _prepared(windows):
-            records = np.empty(
-                len(batch.rows), _window_type(len(channels), windows.n_samples)
-            )
+            records = np.empty(len(batch.rows), _window_type(len(channels), windows.n_samples))
             records["scales"], records["signals"] = batch.scales, batch.signals
             file.write(records.view(np.uint8).data)
             digest.update(records.view(np.uint8).data)

@@ -39,9 +39,7 @@ def build_corpus(
     all end at about the same time, with no need to talk to each other.
     """
     corpus, missing = Corpus(), []
-    lookups = map_sources(
-        partial(find_entry, folder), sources, n_jobs=1, message="Looking up"
-    )
+    lookups = map_sources(partial(find_entry, folder), sources, n_jobs=1, message="Looking up")
     for index, found in enumerate(lookups):
         if found is None:
             missing.append(index)
@@ -66,9 +64,7 @@ def build_corpus(
     )
     order = np.roll(list(sizes), -int(start * len(sizes))).tolist()
     some = [sources[index] for index in order]
-    made = map_sources(
-        partial(make_entry, folder), some, n_jobs=n_jobs, message="Preparing"
-    )
+    made = map_sources(partial(make_entry, folder), some, n_jobs=n_jobs, message="Preparing")
     for index, entry in zip(order, made, strict=True):
         corpus.record(index, entry)
     return corpus

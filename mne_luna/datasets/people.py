@@ -41,9 +41,7 @@ def find_people(sources: Sequence[Source], group_by: GroupBy) -> list[str]:
     return [label or source.name for label, source in zip(labels, sources, strict=True)]
 
 
-def hold_out(
-    people: Sequence[str], sizes: Sequence[int], share: float, seed: int
-) -> set[str]:
+def hold_out(people: Sequence[str], sizes: Sequence[int], share: float, seed: int) -> set[str]:
     """Choose at least one person, and never all, with about ``share`` of the windows."""
     totals: Counter[str] = Counter()
     for person, size in zip(people, sizes, strict=True):
@@ -78,9 +76,7 @@ def _read_column(root: Path, name: str) -> dict[str, set[str]]:
 
 
 def _look_up(column: dict[str, set[str]], file: BidsFile, name: str) -> str:
-    values = (
-        column.get(f"sub-{file.subject}") or column.get(plain_label(file.subject)) or {""}
-    )
+    values = column.get(f"sub-{file.subject}") or column.get(plain_label(file.subject)) or {""}
     if len(values) > 1 or "" in values:
         raise ValueError(
             f"{file.root / 'participants.tsv'} must give sub-{file.subject} one value of "

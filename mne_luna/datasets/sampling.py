@@ -24,9 +24,7 @@ class Sampler:
         for span in spans:
             by_count[span[0].n_channels].append(span)
         self._groups = list(by_count.values())
-        self._starts = [
-            np.cumsum([0, *(len(r) for _, r in group)]) for group in self._groups
-        ]
+        self._starts = [np.cumsum([0, *(len(r) for _, r in group)]) for group in self._groups]
         self._firsts = np.cumsum([0, *(-(-s[-1] // batch_size) for s in self._starts)])
         self.batch_size, self._seed = batch_size, seed
         self.n_windows = sum(int(starts[-1]) for starts in self._starts)

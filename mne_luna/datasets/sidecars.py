@@ -35,18 +35,14 @@ def read_recording(file: BidsFile) -> mne.io.BaseRaw:
                 f"{path.name} is a link to content that is not here. Fetch it, for example "
                 "with 'datalad get'."
             )
-    about = {
-        k: v for path in file.sidecars_of("eeg.json") for k, v in read_json(path).items()
-    }
+    about = {k: v for path in file.sidecars_of("eeg.json") for k, v in read_json(path).items()}
     if str(about.get("recordingtype")).lower() == "epoched":
         raise ValueError("The recording is cut into epochs; only continuous data are read.")
     raw = mne.io.read_raw(file.path)
     mains = str(about.get("powerlinefrequency")).lower().removesuffix("hz").strip()
     if mains not in MISSING:
         column = "PowerLineFrequency"
-        raw.info["line_freq"] = number(
-            file.sidecars_of("eeg.json")[-1], {column: mains}, column
-        )
+        raw.info["line_freq"] = number(file.sidecars_of("eeg.json")[-1], {column: mains}, column)
     for path in file.sidecars_of("channels.tsv")[-1:]:
         _apply_channels(raw, path)
     for path in file.sidecars_of("electrodes.tsv")[-1:]:
@@ -94,9 +90,7 @@ def _apply_channels(raw: mne.io.BaseRaw, path: Path) -> None:
 
 def _apply_electrodes(raw: mne.io.BaseRaw, path: Path, frames: list[Path]) -> None:
     rows = _by_channel(raw, read_table(path, ["name", "x", "y", "z"]))
-    positions = {
-        name: [number(path, row, axis) for axis in "xyz"] for name, row in rows.items()
-    }
+    positions = {name: [number(path, row, axis) for axis in "xyz"] for name, row in rows.items()}
     if not np.isfinite(list(positions.values())).any():
         return
     space = re.findall(r"space-[^_]+", path.name)

@@ -83,17 +83,12 @@ class Source:
             return digest.hexdigest()
         raw: mne.io.BaseRaw = self.origin
         info = raw.info
-        chs = [
-            (c["ch_name"], c["kind"], c["coil_type"], c["loc"].tolist())
-            for c in info["chs"]
-        ]
+        chs = [(c["ch_name"], c["kind"], c["coil_type"], c["loc"].tolist()) for c in info["chs"]]
         marks = (
             np.ravel(raw.get_annotation_spans()).tolist(),
             list(raw.annotations.description),
         )
-        digest.update(
-            repr([chs, marks, info["bads"], info["sfreq"], info["line_freq"]]).encode()
-        )
+        digest.update(repr([chs, marks, info["bads"], info["sfreq"], info["line_freq"]]).encode())
         if not raw.preload:
             digest.update(ascii([file_stamp(f) for f in raw.filenames if f]).encode())
         size = max(1, 2**22 // len(chs))
@@ -114,17 +109,11 @@ def file_stamp(path: PathLike) -> list[int] | None:
 def split_data(data: Data) -> tuple[list[Path], list[mne.io.BaseRaw]]:
     """Return the distinct roots and the Raws of a ``data`` argument."""
     items = list(data) if isinstance(data, list | tuple) else [data]
-    if strange := [
-        x for x in items if not isinstance(x, str | os.PathLike | mne.io.BaseRaw)
-    ]:
-        raise TypeError(
-            f"data must be BIDS roots or Raws, got {type(strange[0]).__name__}."
-        )
+    if strange := [x for x in items if not isinstance(x, str | os.PathLike | mne.io.BaseRaw)]:
+        raise TypeError(f"data must be BIDS roots or Raws, got {type(strange[0]).__name__}.")
     if not items:
         raise ValueError("data is empty. Pass at least one BIDS root or Raw.")
-    roots = [
-        Path(x).expanduser().resolve() for x in items if isinstance(x, str | os.PathLike)
-    ]
+    roots = [Path(x).expanduser().resolve() for x in items if isinstance(x, str | os.PathLike)]
     return list(dict.fromkeys(roots)), [x for x in items if isinstance(x, mne.io.BaseRaw)]
 
 
@@ -136,9 +125,7 @@ def find_sources(
     readings = dict.fromkeys(roots, reading)
     for root, options in (per_root or {}).items():
         if (path := Path(root).expanduser().resolve()) not in readings:
-            raise ValueError(
-                f"{root} has options but is not among {listing(map(str, roots))}."
-            )
+            raise ValueError(f"{root} has options but is not among {listing(map(str, roots))}.")
         for option in options:
             check_choice("A root's option", option, ["picks", "montage", "reference"])
         readings[path] = Reading(**{**vars(readings[path]), **options})

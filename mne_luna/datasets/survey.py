@@ -99,9 +99,7 @@ def map_sources(
         yield result
 
 
-def _attempt(
-    function: Callable[[Source], Result], source: Source
-) -> Result | UnusableError:
+def _attempt(function: Callable[[Source], Result], source: Source) -> Result | UnusableError:
     try:
         return function(source)
     except UnusableError as error:

@@ -44,19 +44,13 @@ def run_on_windows(
         return batch.rows, result.float().cpu().numpy()
 
     rows, results, n_done = np.empty(len(windows), int), None, 0
-    bar = (
-        progress_bar(len(windows), "Embedding", "windows") if len(windows) > size else None
-    )
+    bar = progress_bar(len(windows), "Embedding", "windows") if len(windows) > size else None
     with ExitStack() as stack:
         stack.callback(windows.close)
         ahead = min(torch.get_num_threads(), MAX_BLOCKS_AHEAD)
         prepared = map_on_cores(windows.prepare, windows.blocks, ahead=ahead)
         batches = _rebatch(noting_damage(stack.enter_context(closing(prepared))), size)
-        done = (
-            map_on_cores(run, batches)
-            if device.type == "cpu"
-            else (run(b) for b in batches)
-        )
+        done = map_on_cores(run, batches) if device.type == "cpu" else (run(b) for b in batches)
         for some, result in stack.enter_context(closing(done)):
             if results is None:
                 results = np.empty((len(windows), *result.shape[1:]), np.float32)

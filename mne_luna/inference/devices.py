@@ -15,9 +15,7 @@ def choose_device(device: str | torch.device, *, gpu: int | None = None) -> torc
         device = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = str(device).partition(":")
     if kind not in ("cpu", "cuda") or (index and not index.isdigit()):
-        raise ValueError(
-            f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {device!r}."
-        )
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {device!r}.")
     if kind == "cpu":
         return torch.device("cpu")
     index = index or ("" if gpu is None else str(gpu))

@@ -69,9 +69,7 @@ class Embeddings:
         """The type of ``data``."""
         return self.data.dtype
 
-    def __array__(
-        self, dtype: DTypeLike | None = None, copy: bool | None = None
-    ) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.data, dtype=dtype, copy=copy)
 
     def __len__(self) -> int:

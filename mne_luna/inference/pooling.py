@@ -16,9 +16,7 @@ def segment_edges(pool: Pool, n_patches: int) -> np.ndarray:
         return np.arange(n_patches + 1)
     if isinstance(pool, str):
         if pool != "mean":
-            raise ValueError(
-                f"pool must be 'mean', a number of segments or None, got {pool!r}."
-            )
+            raise ValueError(f"pool must be 'mean', a number of segments or None, got {pool!r}.")
         pool = 1
     check_count("pool", pool)
     if pool > n_patches:

@@ -53,9 +53,7 @@ NAMES = ("mini", *RELEASES)
 
 
 @verbose
-def load_model(
-    model: PathLike | Luna = "base", *, verbose: bool | str | int | None = None
-) -> Luna:
+def load_model(model: PathLike | Luna = "base", *, verbose: bool | str | int | None = None) -> Luna:
     """Load a LUNA network.
 
     Parameters

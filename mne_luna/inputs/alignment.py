@@ -28,9 +28,7 @@ class Fit:
         return (points - self.given_centre) @ self.turn * self.scale + self.expected_centre
 
     def to_given(self, points: np.ndarray) -> np.ndarray:
-        return (
-            points - self.expected_centre
-        ) @ self.turn.T / self.scale + self.given_centre
+        return (points - self.expected_centre) @ self.turn.T / self.scale + self.given_centre
 
 
 def in_metres(given: Positions) -> tuple[Positions, str | None]:
@@ -40,9 +38,7 @@ def in_metres(given: Positions) -> tuple[Positions, str | None]:
     factor = 10.0 ** -np.round(np.log10(radius / HEAD_RADIUS))
     points = points * factor
     distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
-    if far := [
-        name for name, d in zip(given, distances, strict=True) if d > 4 * HEAD_RADIUS
-    ]:
+    if far := [name for name, d in zip(given, distances, strict=True) if d > 4 * HEAD_RADIUS]:
         raise ValueError(
             f"The positions of {listing(far)} are far off the head that the others form, "
             f"perhaps in another unit. {REMEDY}"
@@ -66,9 +62,7 @@ def upright(given: Positions, expected: Positions) -> tuple[Positions, str | Non
     if not (helps and (mirrored or degrees > MAX_TURN_DEGREES)):
         return given, None
     how = "mirrored" if mirrored else f"turned by {degrees:.0f}°"
-    note = (
-        f"The positions were {how} against their names and were brought to the head frame."
-    )
+    note = f"The positions were {how} against their names and were brought to the head frame."
     return {name: turned.to_expected(xyz) for name, xyz in given.items()}, note
 
 
@@ -77,9 +71,7 @@ def check_against_names(given: Positions, expected: Positions) -> None:
     points, targets = _paired(given, expected)
     if len(points) < 2:
         return
-    best = fit(points, targets, turn=False) or Fit(
-        points.mean(0), targets.mean(0), 1.0, np.eye(3)
-    )
+    best = fit(points, targets, turn=False) or Fit(points.mean(0), targets.mean(0), 1.0, np.eye(3))
     misfits = dict(zip(expected, _misfits(best, points, targets), strict=True))
     if wrong := [name for name in misfits if misfits[name] > MAX_MISFIT]:
         wrong.sort(key=lambda name: -misfits[name])

@@ -121,7 +121,5 @@ class Channels:
         by_reason = defaultdict(list)
         for name, reason in self.left_out.items():
             by_reason[reason].append(name)
-        left_out = [
-            f"Left out ({why}): {', '.join(names)}" for why, names in by_reason.items()
-        ]
+        left_out = [f"Left out ({why}): {', '.join(names)}" for why, names in by_reason.items()]
         return left_out + self.notes

@@ -29,8 +29,7 @@ def decoder_rows(positions: np.ndarray, bipolar: np.ndarray) -> np.ndarray:
 def _pretrained() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     names = [*TCP, *SIENA]
     places = [
-        np.mean([template()[SYNONYMS.get(e, e)] for e in name.split("-")], axis=0)
-        for name in names
+        np.mean([template()[SYNONYMS.get(e, e)] for e in name.split("-")], axis=0) for name in names
     ]
     rows = [ROW_NAMES.index(name) for name in names]
     return np.array(rows), np.array(places, np.float32), np.isin(names, TCP)

@@ -47,9 +47,7 @@ class RawReader:
             self._spill_slow_channels()
         data = np.empty((len(self._picks), stop - start))
         if not self._is_slow.all():
-            data[~self._is_slow] = self._raw.get_data(
-                self._picks[~self._is_slow], start, stop
-            )
+            data[~self._is_slow] = self._raw.get_data(self._picks[~self._is_slow], start, stop)
         for index, row in enumerate(np.flatnonzero(self._is_slow)):
             self._spill.seek((index * int(self._raw.n_times) + start) * data.itemsize)
             self._spill.readinto(data[row])

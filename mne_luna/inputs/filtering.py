@@ -75,9 +75,7 @@ class Filter:
         return out
 
     def _design(self, l_freq: object, h_freq: object, **options: float) -> np.ndarray:
-        return mne.filter.create_filter(
-            None, self.sfreq, l_freq, h_freq, verbose=False, **options
-        )
+        return mne.filter.create_filter(None, self.sfreq, l_freq, h_freq, verbose=False, **options)
 
     def _fft_size(self, n_samples: int) -> int:
         period = self._ratio.numerator if self._in_step else 1
@@ -116,9 +114,7 @@ def _response(design: Filter, size: int, shift: float) -> np.ndarray:
     lags = np.arange(len(design.kernel)) - len(design.kernel) // 2
     gains = fft.rfft(np.bincount(lags % size, design.kernel, size)).real
     bins = np.arange(math.ceil(size / 2 * min(1, SFREQ / design.sfreq)))
-    return (gains[bins] / size * np.exp(2j * np.pi * bins * shift / size)).astype(
-        np.complex64
-    )
+    return (gains[bins] / size * np.exp(2j * np.pi * bins * shift / size)).astype(np.complex64)
 
 
 @lru_cache(maxsize=4)

@@ -84,9 +84,7 @@ def read_labels(
     labels = dict.fromkeys(other, Label(other_signal=True))
     for name, part in parts.items():
         if _is_clear(part, shared):
-            electrodes = (
-                e if e in own_electrodes else SYNONYMS.get(e, e) for e in part.electrodes
-            )
+            electrodes = (e if e in own_electrodes else SYNONYMS.get(e, e) for e in part.electrodes)
             labels[name] = Label(tuple(electrodes), reference=" ".join(part.after))
         else:
             labels[name] = Label(numbered=any(map(_NUMBERED.fullmatch, words[name])))

@@ -51,9 +51,7 @@ def resolve_channels(
         The table, with ``ch_names`` and (n_channels, 3) ``positions``.
     """
     if not isinstance(info, mne.Info):
-        raise TypeError(
-            f"info must be an mne.Info, like raw.info, got {type(info).__name__}."
-        )
+        raise TypeError(f"info must be an mne.Info, like raw.info, got {type(info).__name__}.")
     return plan_channels(info, picks, montage, reference)[0]
 
 
@@ -96,26 +94,18 @@ def plan_channels(
     return channels, derivation
 
 
-def _refuse_if_mostly_unknown(
-    info: mne.Info, layout: Layout, unknown: Sequence[str]
-) -> None:
+def _refuse_if_mostly_unknown(info: mne.Info, layout: Layout, unknown: Sequence[str]) -> None:
     """Refuse a numbered cap, even if a few of its electrodes have standard names."""
     n_placed = len(layout.sites)
     n_numbered = sum(layout.labels[name].numbered for name in unknown)
     if n_placed >= 8 or (n_placed and n_numbered < max(8, 4 * n_placed)):
         return
-    caps = matching_montages(
-        [n for n in info["ch_names"] if not layout.labels[n].other_signal]
-    )
+    caps = matching_montages([n for n in info["ch_names"] if not layout.labels[n].other_signal])
     guess = " or ".join(f"montage={cap!r}" for cap in caps)
     raise ValueError(
         f"The names {listing(unknown)} do not say where on the scalp the electrodes are, and "
         "they have no positions. "
-        + (
-            f"They fit {guess}: pass that if it is your cap. Otherwise pass"
-            if caps
-            else "Pass"
-        )
+        + (f"They fit {guess}: pass that if it is your cap. Otherwise pass" if caps else "Pass")
         + " montage= with the cap's DigMontage or a dict of positions, or give the channels "
         "their 10-05 names."
     )

@@ -51,9 +51,7 @@ class RawWindows(Windows[RawBlock]):
         self._span = round(window * SFREQ)
         super().__init__(raw.info, derivation, self._span, continuous=True)
         if step * SFREQ < 1:
-            raise ValueError(
-                f"step must be at least 1/{SFREQ} s, one sample, got {step!r}."
-            )
+            raise ValueError(f"step must be at least 1/{SFREQ} s, one sample, got {step!r}.")
         self._options = {
             "window": float(window),
             "step": float(step),
@@ -100,9 +98,7 @@ class RawWindows(Windows[RawBlock]):
                 max(inside.start, block.rows.start), min(inside.stop, block.rows.stop)
             ):
                 clean = data[:, start:stop]
-                batches.append(
-                    self._prepare_clean(clean, block.start + start, np.array(rows))
-                )
+                batches.append(self._prepare_clean(clean, block.start + start, np.array(rows)))
         if not batches:
             signals = np.empty((0, self.n_channels, self.n_samples), np.float32)
             batches.append(Batch(np.empty(0, int), signals, signals[..., 0]))
@@ -179,9 +175,7 @@ def _joins_and_gaps(raw: mne.io.BaseRaw, reject: bool) -> tuple[np.ndarray, np.n
     spans = spans.clip(0, raw.n_times)
     kinds = [text.lower() for text in raw.annotations.description]
     is_join = np.array([kind.startswith(JOINS) for kind in kinds], bool)
-    is_gap = np.array(
-        [kind.startswith("bad" if reject else NO_DATA) for kind in kinds], bool
-    )
+    is_gap = np.array([kind.startswith("bad" if reject else NO_DATA) for kind in kinds], bool)
     joins = np.unique([0, *spans[is_join, 0], raw.n_times])
     return joins, np.vstack([spans[is_gap & ~is_join], np.column_stack([joins, joins])])
 

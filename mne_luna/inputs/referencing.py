@@ -31,9 +31,7 @@ class Derivation:
     def apply(self, data: np.ndarray) -> np.ndarray:
         """Map (..., inputs, samples) to (..., channels, samples), reusing ``data``."""
         if self.averaged is not None:
-            data[..., self.averaged, :] -= data[..., self.averaged, :].mean(
-                -2, keepdims=True
-            )
+            data[..., self.averaged, :] -= data[..., self.averaged, :].mean(-2, keepdims=True)
         if self.sums is None:
             return data
         rows = [sum(sign * data[..., row, :] for row, sign in terms) for terms in self.sums]

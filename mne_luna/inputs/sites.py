@@ -35,9 +35,7 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
     """Locate the channels in ``names``, reading their names among all those in ``info``."""
     # MNE leaves a derived bipolar channel at its anode, which is not the channel's place.
     derived = {
-        ch["ch_name"]
-        for ch in info["chs"]
-        if ch["coil_type"] == FIFF.FIFFV_COIL_EEG_BIPOLAR
+        ch["ch_name"] for ch in info["chs"] if ch["coil_type"] == FIFF.FIFFV_COIL_EEG_BIPOLAR
     }
     if montage is None:
         origin, given = "data", _positions_in(info, names, derived)
@@ -58,9 +56,7 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
         if site and (montage is not None or name not in derived):
             sites[name] = (site,)
 
-    named = {
-        n: labels[n].electrodes for n in names if n not in sites and labels[n].electrodes
-    }
+    named = {n: labels[n].electrodes for n in names if n not in sites and labels[n].electrodes}
     needed = {electrode for pair in named.values() for electrode in pair}
     if montage is not None and not sites and not needed & set(electrodes):
         raise ValueError(
@@ -68,9 +64,7 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
             f"the data {listing(names, 4)}. Pass the cap's own montage, or rename the channels."
         )
     if missing := sorted(needed - set(electrodes)):
-        beside = (
-            alignment.template_beside(given, expected) if given else montages.template()
-        )
+        beside = alignment.template_beside(given, expected) if given else montages.template()
         if beside is None:
             return _by_names_alone(info, names, given, expected, missing)
         electrodes |= {e: Site(e, beside[e], "template") for e in missing}

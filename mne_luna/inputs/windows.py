@@ -117,11 +117,7 @@ def standardise(signals: np.ndarray, flat: np.ndarray) -> np.ndarray:
 
 def why_skipped(broken_channels: Collection[str]) -> str:
     """Complete the sentence "The windows …"."""
-    cause = (
-        f"hold NaN or infinity (in {listing(broken_channels)}) or "
-        if broken_channels
-        else ""
-    )
+    cause = f"hold NaN or infinity (in {listing(broken_channels)}) or " if broken_channels else ""
     return f"{cause}are flat in every channel"
 
 

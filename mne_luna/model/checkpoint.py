@@ -114,7 +114,7 @@ def read_tensors(fname: PathLike) -> tuple[dict[str, Tensor], dict[str, str]]:
     except safetensors.SafetensorError as error:
         raise ValueError(
             f"{fname} is not a whole safetensors file ({error}). If it was cut short, copy "
-            "it again. Pickled checkpoints (.pt, .pth, .ckpt) can run code and are never "
+            "it again. Pickles (.pt, .pth, .ckpt) can run code and are never "
             "opened: use the model's .safetensors file."
         ) from None
 
@@ -133,9 +133,7 @@ def _stored_config(fname: PathLike, text: str) -> tuple[LunaConfig, History]:
 def _released_config(fname: PathLike, tensors: Mapping[str, Tensor]) -> LunaConfig:
     """Tell the size by a vote of all shapes, so that a faulty tensor is named later."""
     widths = [v.shape[-1] for k, v in tensors.items() if "norm" in k and v.ndim]
-    votes = {
-        config: widths.count(config.latent_width) for config in RELEASED_SIZES.values()
-    }
+    votes = {config: widths.count(config.latent_width) for config in RELEASED_SIZES.values()}
     config = max(votes, key=votes.__getitem__)
     if not votes[config]:
         raise ValueError(

@@ -38,9 +38,7 @@ class LunaConfig:
             check_count(name, getattr(self, name))
         check_count("n_classes", self.n_classes, least=0)
         if self.patch_width % 16:
-            raise ValueError(
-                f"patch_width must be a multiple of 16, got {self.patch_width}."
-            )
+            raise ValueError(f"patch_width must be a multiple of 16, got {self.patch_width}.")
 
     @property
     def latent_width(self) -> int:

@@ -66,13 +66,9 @@ class Luna(nn.Module):
         )
         self.norm = nn.LayerNorm(latent_width)
         self.decoder = Decoder(width) if config.decoder else None
-        self.classifier = (
-            Classifier(latent_width, config.n_classes) if config.n_classes else None
-        )
+        self.classifier = Classifier(latent_width, config.n_classes) if config.n_classes else None
 
-    def forward(
-        self, signals: Tensor, positions: Tensor, mask: Tensor | None = None
-    ) -> Encoding:
+    def forward(self, signals: Tensor, positions: Tensor, mask: Tensor | None = None) -> Encoding:
         """Run the encoder, hiding the channel-patches where (B, C, S) ``mask`` is true."""
         signals, positions = self._checked(signals, positions)
         location = self.location(positions)

@@ -27,9 +27,7 @@ class PatchConvolution(nn.Module):
 
     taps: Tensor
 
-    def __init__(
-        self, n_in: int, n_out: int, *, n_steps: int, kernel: int, stride: int
-    ) -> None:
+    def __init__(self, n_in: int, n_out: int, *, n_steps: int, kernel: int, stride: int) -> None:
         super().__init__()
         self.conv = nn.Conv2d(n_in, n_out, (1, kernel))
         self.norm = nn.GroupNorm(4, n_out)

@@ -33,16 +33,12 @@ class Display:
     def __exit__(self, *exception: object) -> None:
         self._bar.close()
 
-    def update(
-        self, share_done: float, progress: Progress, loss: float, n_windows: float
-    ) -> None:
+    def update(self, share_done: float, progress: Progress, loss: float, n_windows: float) -> None:
         """Take in one step."""
         self._loss = loss if self._loss is None else 0.95 * self._loss + 0.05 * loss
         self._n_windows += n_windows
         speed = self._n_windows / (time.perf_counter() - self._start)
-        best = (
-            "" if progress.best_loss is None else f" (validation {progress.best_loss:.4f})"
-        )
+        best = "" if progress.best_loss is None else f" (validation {progress.best_loss:.4f})"
         text = f"step {progress.step}, loss {self._loss:.4f}{best}, {speed:.0f} windows/s"
         self._bar.set_description_str(text, refresh=False)
         self._bar.update(min(1, share_done) - self._bar.n)

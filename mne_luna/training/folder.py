@@ -69,9 +69,7 @@ class RunFolder:
         )
         if resume and self.state.exists():
             stored = json.loads(self.settings.read_bytes())
-            check_format_version(
-                self.settings, stored.get("format_version"), FORMAT_VERSION
-            )
+            check_format_version(self.settings, stored.get("format_version"), FORMAT_VERSION)
             if changes := [
                 f"{name} was {stored.get(name)!r} and is now {value!r}"
                 for name, value in fixed.items()
@@ -92,9 +90,7 @@ class RunFolder:
             writer = csv.DictWriter(file, columns, lineterminator="\n")
             if not file.tell():
                 writer.writeheader()
-            writer.writerow(
-                {k: v if isinstance(v, int) else f"{v:.6g}" for k, v in row.items()}
-            )
+            writer.writerow({k: v if isinstance(v, int) else f"{v:.6g}" for k, v in row.items()})
 
     def rewind_log(self, n_bytes: int) -> None:
         """Drop the lines of steps that a kill undid."""

@@ -49,9 +49,7 @@ class Run:
                 rate = self.settings.rate(self._share_done(progress.step + 0.5))
                 sums = self.stepper.step(progress.step, some, rate)
                 clock = (time.perf_counter() - start) * self.ranks.is_first
-                *sums, count, seconds, stopped = self.ranks.add_up(
-                    [*sums, clock, len(signals)]
-                )
+                *sums, count, seconds, stopped = self.ranks.add_up([*sums, clock, len(signals)])
                 progress.step, progress.seconds = progress.step + 1, seconds
                 progress.finished = self._share_done(progress.step) >= 1
                 row = {
@@ -91,9 +89,7 @@ class Run:
 
     def _batches(self) -> Generator[list[Batch], None, None]:
         steps = itertools.islice(itertools.count(), self.progress.step, self.n_steps)
-        return prefetched(
-            self.stepper.load, steps, 4 if self.stepper.device.type == "cuda" else 1
-        )
+        return prefetched(self.stepper.load, steps, 4 if self.stepper.device.type == "cuda" else 1)
 
     def _share_done(self, step: float) -> float:
         if self.n_steps:
@@ -119,9 +115,7 @@ class Run:
             self.columns, {"step": progress.step, "seconds": progress.seconds, **row}
         )
         if save:
-            if (
-                progress.step and progress.best_step is None
-            ):  # stopped before any validation
+            if progress.step and progress.best_step is None:  # stopped before any validation
                 self.task.model.save(self.folder.model, overwrite=True)
             progress.log_bytes = self.folder.log.stat().st_size
             State.capture(progress, self.task.model, self.stepper.optimizer).write(

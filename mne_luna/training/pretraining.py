@@ -27,15 +27,11 @@ class Objective(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(
-        self, signals: Tensor, positions: Tensor, mask: Tensor, rows: Tensor
-    ) -> Tensor:
+    def forward(self, signals: Tensor, positions: Tensor, mask: Tensor, rows: Tensor) -> Tensor:
         outputs = self.model.reconstruct(signals, positions, mask, rows)
         loss = pretraining_loss(*outputs, signals, mask)
         zero = reconstruction_losses(torch.zeros_like(signals), signals, mask)[0]
-        return torch.stack(
-            [loss.total, loss.masked, loss.visible, loss.specialisation, zero]
-        )
+        return torch.stack([loss.total, loss.masked, loss.visible, loss.specialisation, zero])
 
 
 class Pretraining:
@@ -62,9 +58,7 @@ class Pretraining:
     def batch(self, number: int, turn: int) -> Batch:
         windows, rng = self._training[number], self._rng(0, number)
         shape = self._augmentation.draw_shape(windows[0][0], self._rng(1, turn))
-        return masked_batch(
-            load_examples(windows, shape, self._augmentation.bipolar, rng), rng
-        )
+        return masked_batch(load_examples(windows, shape, self._augmentation.bipolar, rng), rng)
 
     def validation_batch(self, number: int) -> Batch:
         windows, rng = self._validation[number], self._rng(2, number)

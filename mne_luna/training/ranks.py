@@ -29,9 +29,7 @@ class Ranks:
     def from_environment(cls) -> "Ranks":
         """Read the variables that ``torchrun`` sets."""
         get = os.environ.get
-        return cls(
-            int(get("RANK", 0)), int(get("WORLD_SIZE", 1)), int(get("LOCAL_RANK", 0))
-        )
+        return cls(int(get("RANK", 0)), int(get("WORLD_SIZE", 1)), int(get("LOCAL_RANK", 0)))
 
     @property
     def is_first(self) -> bool:
@@ -57,9 +55,7 @@ class Ranks:
         """Return a module whose gradients are averaged over the ranks."""
         if self.size == 1:
             return module
-        return nn.parallel.DistributedDataParallel(
-            module, broadcast_buffers=False, gradient_as_bucket_view=True
-        )
+        return nn.parallel.DistributedDataParallel(module, gradient_as_bucket_view=True)
 
     def add_up(self, values: Sequence[float]) -> list[float]:
         """Return the sums of these numbers over the ranks."""

@@ -55,7 +55,5 @@ class Settings:
         """Return the learning rate at this share of the run: a linear rise, then a cosine."""
         if progress < self.warmup or self.warmup == 1:
             return self.learning_rate * progress / self.warmup
-        fall = (
-            1 + math.cos(math.pi * min(1, (progress - self.warmup) / (1 - self.warmup)))
-        ) / 2
+        fall = (1 + math.cos(math.pi * min(1, (progress - self.warmup) / (1 - self.warmup)))) / 2
         return self.learning_rate * (FINAL_RATE_SHARE + (1 - FINAL_RATE_SHARE) * fall)

@@ -43,9 +43,7 @@ class State:
         for name, parameter in model.named_parameters():
             for kind, value in optimizer.state.get(parameter, {}).items():
                 tensors[f"{kind}.{released_name(name)}"] = value
-        return cls(
-            progress, {name: value.cpu().contiguous() for name, value in tensors.items()}
-        )
+        return cls(progress, {name: value.cpu().contiguous() for name, value in tensors.items()})
 
     def restore(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         """Put the weights and moments back."""
@@ -56,8 +54,7 @@ class State:
             keys = {kind: f"{kind}.{released_name(name)}" for kind in _MOMENTS}
             if keys["step"] in self.tensors:
                 optimizer.state[parameter] = {
-                    kind: self.tensors[key].to(parameter.device)
-                    for kind, key in keys.items()
+                    kind: self.tensors[key].to(parameter.device) for kind, key in keys.items()
                 }
 
     def write(self, path: Path) -> None:

@@ -65,9 +65,7 @@ class Stepper:
 
     def load(self, step: int) -> list[Batch]:
         """Return this rank's batches for a step, counted from 0."""
-        turns = range(
-            step * self.settings.accumulate, (step + 1) * self.settings.accumulate
-        )
+        turns = range(step * self.settings.accumulate, (step + 1) * self.settings.accumulate)
         batches = [self.task.batch(t * self.ranks.size + self.ranks.rank, t) for t in turns]
         if self.device.type == "cuda":
             return [tuple(x.pin_memory() for x in batch) for batch in batches]
@@ -104,9 +102,7 @@ class Stepper:
         """Return the mean of each term over the validation windows."""
         self.module.eval()
         sums, count = torch.zeros(len(self.task.terms), device=self.device), 0
-        for number in range(
-            self.ranks.rank, self.task.n_validation_batches, self.ranks.size
-        ):
+        for number in range(self.ranks.rank, self.task.n_validation_batches, self.ranks.size):
             for piece in self._pieces(self.task.validation_batch(number)):
                 with autocast(self.device, self.precision):
                     sums += self.task.module(*piece) * len(piece[0])

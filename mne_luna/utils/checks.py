@@ -14,11 +14,7 @@ def check_choice(name: str, value: object, choices: Collection[str | None]) -> N
 
 def check_positive(name: str, value: object, *, what: str = "number") -> None:
     """Require a finite number above zero."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not 0 < float(value) < math.inf
-    ):
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a positive {what}, got {value!r}.")
 
 

@@ -30,13 +30,9 @@ def frame_to_dict(frame: "pd.DataFrame") -> dict[str, Any]:
 def frame_from_dict(stored: dict[str, Any]) -> "pd.DataFrame":
     """Undo :func:`frame_to_dict`."""
     pd = import_pandas()
-    levels, columns = (
-        list(map(_column_from_dict, stored[k])) for k in ("index", "columns")
-    )
+    levels, columns = (list(map(_column_from_dict, stored[k])) for k in ("index", "columns"))
     frame = pd.concat(columns, axis=1) if columns else pd.DataFrame(index=levels[0].index)
-    frame.index = (
-        pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
-    )
+    frame.index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
     return frame
 
 

@@ -7,9 +7,7 @@ import mne.utils
 
 def versions() -> dict[str, str]:
     """Return the versions of the packages that a result depends on."""
-    return {
-        name: str(sys.modules[name].__version__) for name in ("mne_luna", "mne", "torch")
-    }
+    return {name: str(sys.modules[name].__version__) for name in ("mne_luna", "mne", "torch")}
 
 
 def warn(message: str) -> None:

@@ -35,9 +35,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
         for index, line in enumerate(lines[:10]):
             header = [cell.lower() for cell in line]
             if wanted <= set(header):
-                return [
-                    _row(path, header, cells, separator) for cells in lines[index + 1 :]
-                ]
+                return [_row(path, header, cells, separator) for cells in lines[index + 1 :]]
             if wanted & set(header) and not nearest:
                 nearest = line
     nearest = nearest or text.strip().partition("\n")[0].strip().split("\t")
@@ -56,9 +54,7 @@ def _row(path: Path, header: list[str], cells: list[str], separator: str) -> Row
     if any("\n" in cell and separator in cell for cell in cells):
         raise ValueError(f"In {path}, a quote in the row of {cells[0]!r} is never closed.")
     row = dict.fromkeys(header, "")
-    return row | {
-        k: v for k, v in zip(header, cells, strict=False) if v.lower() not in MISSING
-    }
+    return row | {k: v for k, v in zip(header, cells, strict=False) if v.lower() not in MISSING}
 
 
 def number(path: Path, row: Row, column: str) -> float:
@@ -83,15 +79,11 @@ def read_json(path: Path) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in content.items()}
 
 
-def write_table(
-    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]
-) -> None:
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a TSV file whose text no spreadsheet takes for a formula."""
 
     def inert(cell: object) -> object:
-        return (
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
-        )
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
 
     with (
         atomic_write(path, overwrite=True) as scratch,

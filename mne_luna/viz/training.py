@@ -30,9 +30,7 @@ def plot_pretraining(log: np.ndarray) -> "Figure":
         right.plot(steps, masked / np.where(zero > 0, zero, np.nan), style, label=label)
     right.axhline(1, color="0.5", linestyle=":", label="predicting zero")
     left.set(xlabel="step", ylabel="loss", title="Pretraining loss")
-    right.set(
-        xlabel="step", ylabel="ratio", title="Masked loss over that of predicting zero"
-    )
+    right.set(xlabel="step", ylabel="ratio", title="Masked loss over that of predicting zero")
     for axes in (left, right):
         axes.set_ylim(bottom=0)
         axes.legend(frameon=False)

@@ -99,9 +99,7 @@ def inspect_files(
     inventory : Inventory
     """
     filters = Filters(subjects, sessions, tasks, acquisitions, runs)
-    sources = find_sources(
-        data, filters, Reading(picks, montage, reference, window), per_root
-    )
+    sources = find_sources(data, filters, Reading(picks, montage, reference, window), per_root)
     inventory, layouts = Inventory({}, [], {}, {}), dict[tuple[str, ...], LayoutSummary]()
     surveys = map_sources(survey, sources, n_jobs=n_jobs, message="Inspecting")
     for source, found in zip(sources, surveys, strict=True):

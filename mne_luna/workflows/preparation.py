@@ -55,9 +55,7 @@ def report_corpus(sources: Sequence[Source], corpus: Corpus, table: Path | None)
             f"The first is {skipped[0][0]}: {skipped[0][1]}"
         )
     if skipped:
-        warn(
-            f"Skipped {len(skipped)} of {len(sources)} recordings; {table} has the reasons."
-        )
+        warn(f"Skipped {len(skipped)} of {len(sources)} recordings; {table} has the reasons.")
     notes = Counter(note for notes in corpus.notes.values() for note in notes)
     for note, count in notes.most_common(5):
         warn(f"In {count} recordings: {note}")
@@ -67,9 +65,7 @@ def report_corpus(sources: Sequence[Source], corpus: Corpus, table: Path | None)
 
 def split_by_person(corpus: Corpus, people: Sequence[str], seed: int) -> Split:
     """Hold out some people; if there is only one, hold out the last of their windows."""
-    spans = {
-        i: (entry, range(entry.n_windows)) for i, entry in sorted(corpus.entries.items())
-    }
+    spans = {i: (entry, range(entry.n_windows)) for i, entry in sorted(corpus.entries.items())}
     who, sizes = [people[i] for i in spans], [len(rows) for _, rows in spans.values()]
     if len(set(who)) > 1:
         held = hold_out(who, sizes, VALIDATION_SHARE, seed)
@@ -78,12 +74,8 @@ def split_by_person(corpus: Corpus, people: Sequence[str], seed: int) -> Split:
             {i: span for i, span in spans.items() if people[i] in held},
         )
     if sum(sizes) < 2:
-        raise ValueError(
-            "There is only one usable window. Pass more data, or a shorter window=."
-        )
-    warn(
-        "All recordings are of one person, so validation uses the last tenth of their windows."
-    )
+        raise ValueError("There is only one usable window. Pass more data, or a shorter window=.")
+    warn("All recordings are of one person, so validation uses the last tenth of their windows.")
     split, room = Split({}, {}), sum(sizes) - max(1, round(VALIDATION_SHARE * sum(sizes)))
     for index, (entry, rows) in spans.items():
         for side, some in ((split.training, rows[:room]), (split.validation, rows[room:])):

@@ -189,18 +189,14 @@ def pretrain(
             stack.enter_context(mne.use_log_level("error"))
         sources = find_sources(data, filters, reading, per_root)
         people = find_people(sources, group_by)
-        stack.enter_context(
-            torch.random.fork_rng([device] if device.type == "cuda" else [])
-        )
+        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
         seed_torch(seed, device)
         model = None if prepare_only else _starting_model(size, init)
         if ranks.is_first:
             stack.enter_context(folder.claim(resume=resume, overwrite=overwrite))
 
         corpus = build_corpus(sources, cache, n_jobs=n_jobs, start=ranks.rank / ranks.size)
-        preparation.report_corpus(
-            sources, corpus, folder.skipped if ranks.is_first else None
-        )
+        preparation.report_corpus(sources, corpus, folder.skipped if ranks.is_first else None)
         if model is None:
             logger.info(f"{len(corpus.entries)} recordings are ready in {cache}")
             return None
@@ -244,9 +240,7 @@ def pretrain(
         )
         task = Pretraining(model, training, validation, augmentation, seed)
         progress = Run(Stepper(task, settings, device, precision, ranks), folder).train()
-        logger.info(
-            f"{folder.model} has the weights of step {progress.best_step or progress.step}"
-        )
+        logger.info(f"{folder.model} has the weights of step {progress.best_step or progress.step}")
     return folder.model
 
 
@@ -258,13 +252,9 @@ def _starting_model(size: str | LunaConfig | None, init: PathLike | Luna | None)
         return Luna(replace(size, decoder=True, n_classes=0))
     if size is not None:
         raise ValueError("Pass size= to train from scratch or init= to go on, not both.")
-    model = (
-        copy.deepcopy(init).requires_grad_() if isinstance(init, Luna) else load_model(init)
-    )
+    model = copy.deepcopy(init).requires_grad_() if isinstance(init, Luna) else load_model(init)
     if model.decoder is None or model.classifier is not None:
-        raise ValueError(
-            "init= is a fine-tuned model. Pass a pretrained one, with its decoder."
-        )
+        raise ValueError("init= is a fine-tuned model. Pass a pretrained one, with its decoder.")
     return model
 
 

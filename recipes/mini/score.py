@@ -44,10 +44,7 @@ def arithmetic(data, subject):
     """Return 5 s windows: rest is 0 and arithmetic 1."""
     files = physionet.arithmetic_files(data, subject).values()
     raws = [physionet.read(path, preload=True).drop_channels("ECG ECG") for path in files]
-    parts = [
-        mne.make_fixed_length_epochs(r.filter(0.1, None), 5, id=i)
-        for i, r in enumerate(raws)
-    ]
+    parts = [mne.make_fixed_length_epochs(r.filter(0.1, None), 5, id=i) for i, r in enumerate(raws)]
     return mne.concatenate_epochs(parts)
 
 
@@ -112,9 +109,7 @@ def print_probes(data, extractors, tuning):
             codes = np.concatenate([e.events[:, 2] for e in epochs.values()])
             who = np.repeat(list(epochs), [len(e) for e in epochs.values()])
             held_out = PredefinedSplit(np.isin(who, physionet.HELD_OUT["imagery"]) - 1)
-            splitter = (
-                GroupKFold(6) if tuning or task.startswith("arithmetic") else held_out
-            )
+            splitter = GroupKFold(6) if tuning or task.startswith("arithmetic") else held_out
             features = np.vstack([extract(e) for e in epochs.values()])
             cells.append(
                 with_interval(subject_scores(features, codes > codes.min(), who, splitter))
@@ -152,16 +147,12 @@ def print_losses(data, model):
         "C3, C4, O1, O2, 5 s": lambda raw: {
             "picks": mne.pick_channels_regexp(raw.ch_names, r"(EEG )?(C[34]|O[12])")
         },
-        "Cz, 5 s": lambda raw: {
-            "picks": mne.pick_channels_regexp(raw.ch_names, r"(EEG )?Cz")
-        },
+        "Cz, 5 s": lambda raw: {"picks": mne.pick_channels_regexp(raw.ch_names, r"(EEG )?Cz")},
     }
     print("\n| input |", " | ".join(raws), "|\n|---|---|---|")
     for name, options in shapes.items():
         ratios = (masked_ratio(model, some, **options(some[0])) for some in raws.values())
-        print(
-            f"| {name} |", " | ".join(f"{ratio:.3f}" for ratio in ratios), "|", flush=True
-        )
+        print(f"| {name} |", " | ".join(f"{ratio:.3f}" for ratio in ratios), "|", flush=True)
 
 
 if __name__ == "__main__":

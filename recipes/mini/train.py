@@ -76,7 +76,5 @@ if __name__ == "__main__":
     command += [*EVERY_STAGE.split(), "--cache-dir", work / "cache", "--resume"]
     start = ["--size", "mini"]
     for stage, options in STAGES.items():
-        subprocess.run(
-            [*command, *start, *options.split(), "--out", work / stage], check=True
-        )
+        subprocess.run([*command, *start, *options.split(), "--out", work / stage], check=True)
         start = ["--init", work / stage / "model.safetensors"]

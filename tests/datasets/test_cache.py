@@ -30,9 +30,7 @@ from ..helpers import (
 
 
 def entries(data, cache, n_jobs=None, **options):
-    reading = Reading(
-        **{"picks": None, "montage": None, "reference": None, "window": 2} | options
-    )
+    reading = Reading(**{"picks": None, "montage": None, "reference": None, "window": 2} | options)
     sources = find_sources(data, Filters(*[None] * 5), reading, None)
     found = build_corpus(sources, cache, n_jobs=n_jobs).entries
     return [found[index] for index in range(len(sources))]
@@ -62,9 +60,7 @@ def test_only_what_changed_is_prepared_again(tmp_path):
     stamp = recording(root, "1").stat()
     write_edf(recording(root, "1"), seed=9)  # of the same size, and now of the same date
     os.utime(recording(root, "1"), ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-    recording(root, "2", suffix="events.tsv").write_text(
-        "onset\tduration\ttrial_type\n1\t1\tBAD"
-    )
+    recording(root, "2", suffix="events.tsv").write_text("onset\tduration\ttrial_type\n1\t1\tBAD")
     os.truncate(first[2].path, 1000)
     second = entries(root, cache)
     assert [a.digest == b.digest for a, b in zip(first, second, strict=True)] == [
@@ -95,17 +91,12 @@ def test_free_space_is_checked_first(tmp_path, monkeypatch):
 
 
 @given(
-    st.lists(
-        st.tuples(st.integers(1, 70), st.sampled_from([1, 19, 64])), min_size=1, max_size=6
-    ),
+    st.lists(st.tuples(st.integers(1, 70), st.sampled_from([1, 19, 64])), min_size=1, max_size=6),
     st.integers(1, 40),
     st.integers(0, 3),
 )
 def test_a_pass_has_every_window_once(shapes, batch_size, lap):
-    spans = [
-        (Entry(str(i), n + 2, c, 40, ""), range(2, n + 2))
-        for i, (n, c) in enumerate(shapes)
-    ]
+    spans = [(Entry(str(i), n + 2, c, 40, ""), range(2, n + 2)) for i, (n, c) in enumerate(shapes)]
     sampler = Sampler(spans, batch_size, seed=0)
     batches = [sampler[lap * len(sampler) + i] for i in range(len(sampler))]
     assert all(1 <= len(batch) <= batch_size for batch in batches)
@@ -137,8 +128,7 @@ def test_subsets_and_pairs_keep_signals_with_their_positions(tmp_path):
     nearest = np.linalg.norm(subsets.positions[:, :, None] - places, axis=-1).argmin(-1)
     assert len(np.unique(nearest, axis=0)) > 1
     assert (
-        relative_error(subsets.signals, np.take_along_axis(signals, nearest[..., None], 1))
-        < 1e-3
+        relative_error(subsets.signals, np.take_along_axis(signals, nearest[..., None], 1)) < 1e-3
     )
 
     pairs = everything(entry, (5, 480), bipolar=1.0)
@@ -157,9 +147,7 @@ def test_crops(tmp_path):
         Augmentation(min_channels=2, min_seconds=1),
         np.random.default_rng(0),
     )
-    channels, samples = np.transpose(
-        [augmentation.draw_shape(entry, rng) for _ in range(3000)]
-    )
+    channels, samples = np.transpose([augmentation.draw_shape(entry, rng) for _ in range(3000)])
     assert set(channels) == {2, 3, 4, 5, 6}
     assert samples.min() == 240 and 6000 < samples.max() <= 7680
     crop = everything(entry, (6, 240)).signals[0, 0]

@@ -80,9 +80,7 @@ def test_unusable_recordings_are_skipped_with_reasons(tmp_path):
     recording(root, "junk").write_bytes(bytes(range(256)) * 9)
     write_edf(recording(root, "short"), seconds=1)
     write_edf(recording(root, "json")).with_suffix(".json").write_text("{,}")
-    simulate().apply_function(lambda x: 0 * x).save(
-        recording(root, "flat", suffix="eeg.fif")
-    )
+    simulate().apply_function(lambda x: 0 * x).save(recording(root, "flat", suffix="eeg.fif"))
     cut = recording(root, "cut", suffix="eeg.fif")
     simulate().save(cut)
     cut.write_bytes(cut.read_bytes()[:100_000])
@@ -90,15 +88,11 @@ def test_unusable_recordings_are_skipped_with_reasons(tmp_path):
     before = snapshot(root)
     with pytest.warns(RuntimeWarning, match="Skipped 6 of 9"):
         assert run(root, tmp_path / "out").exists()
-    skipped = {
-        row["recording"]: row["reason"] for row in read_rows(tmp_path / "out/skipped.tsv")
-    }
+    skipped = {row["recording"]: row["reason"] for row in read_rows(tmp_path / "out/skipped.tsv")}
     for subject, reason in reasons.items():
         (found,) = (why for name, why in skipped.items() if f"sub-{subject}_" in name)
         assert found and reason in found
-    assert set(inspect_files(root, window=2).skipped) == {
-        n for n in skipped if "sub-flat" not in n
-    }
+    assert set(inspect_files(root, window=2).skipped) == {n for n in skipped if "sub-flat" not in n}
     assert snapshot(root) == before
     with pytest.raises(ValueError, match="None of the 1 recordings.*datalad"):
         run(root, tmp_path / "none", subjects="link")
@@ -193,6 +187,4 @@ def test_public_sidecars(recordings, tmp_path, dataset, n_channels):
         assert "montage='GSN-HydroCel-257'" in str(inventory)
         return
     assert [len(layout.ch_names) for layout in inventory.layouts] == [n_channels]
-    assert (
-        "turned" not in str(inventory.notes) or dataset == "ds003478"
-    )  # its frame is "Other"
+    assert "turned" not in str(inventory.notes) or dataset == "ds003478"  # its frame is "Other"

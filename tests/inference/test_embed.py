@@ -111,9 +111,7 @@ def test_any_number_of_channels(base, n_channels):
 
 def test_a_file_is_loaded_once_until_it_changes(tiny, tmp_path, monkeypatch):
     reads, read = [], mne_luna.Luna.read
-    monkeypatch.setattr(
-        mne_luna.Luna, "read", lambda path: reads.append(path) or read(path)
-    )
+    monkeypatch.setattr(mne_luna.Luna, "read", lambda path: reads.append(path) or read(path))
     path = tmp_path / "model.safetensors"
     tiny.save(path)
     first = [embed(EPOCHS[i], path) for i in range(3)]

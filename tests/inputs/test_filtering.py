@@ -58,9 +58,7 @@ def test_epochs_lose_hum_and_offset_but_keep_their_time_course(sfreq, seconds):
 
 
 def test_epochs_of_filtered_data_come_close_to_raw(recordings):
-    raw = mne.io.read_raw(recordings / "eegmat/Subject00_1.edf", preload=True).filter(
-        1, None
-    )
+    raw = mne.io.read_raw(recordings / "eegmat/Subject00_1.edf", preload=True).filter(1, None)
     errors = relative_error(prepared(epochs_of(raw, 5.0))[1], prepared(raw)[1], axis=-1)
     assert errors[6:-6].max() < 0.02
 

@@ -48,9 +48,7 @@ def test_public_layouts(recordings):
 @given(
     st.lists(st.sampled_from(TEN_TWENTY), min_size=2, unique=True),
     st.sampled_from(["", " ", "EEG ", "EEG", "EEG-", "EEG:", "PSG_", "Acme Amp_", "Acme-"]),
-    st.sampled_from(
-        ["", "..", " ", "-REF", "-LE", "_avg", "-A1A2", "-Org", " (uV)", "-Ref-0"]
-    ),
+    st.sampled_from(["", "..", " ", "-REF", "-LE", "_avg", "-A1A2", "-Org", " (uV)", "-Ref-0"]),
     st.sampled_from([str, str.upper, str.lower]),
 )
 def test_decoration_does_not_move_an_electrode(electrodes, prefix, suffix, case):
@@ -76,9 +74,7 @@ def test_decoration_does_not_move_an_electrode(electrodes, prefix, suffix, case)
     ],
 )
 def test_one_name(name, electrodes):
-    np.testing.assert_allclose(
-        resolve([name]).positions, [midpoint(electrodes.split())], 1e-6
-    )
+    np.testing.assert_allclose(resolve([name]).positions, [midpoint(electrodes.split())], 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -89,9 +85,7 @@ def test_other_signals_are_left_out_quietly(name):
     assert resolve(["Cz", name]).left_out == {name: "not EEG, by its name"}
 
 
-@pytest.mark.parametrize(
-    "name", ["E1-M2", "E1_M2", "X1-Cz", "C3-X1", "C3'", "POL $A1", "Fp"]
-)
+@pytest.mark.parametrize("name", ["E1-M2", "E1_M2", "X1-Cz", "C3-X1", "C3'", "POL $A1", "Fp"])
 def test_unknown_names_warn(name):
     with pytest.warns(RuntimeWarning, match="unknown names.*montage="):
         assert resolve(["F3", "F4", name]).ch_names == ["F3", "F4"]

@@ -120,9 +120,7 @@ def test_mnes_bipolar_channels_sit_at_midpoints(montage):
     raw.drop_channels(["Fp1", "F7"])
     fp1, f7, t7 = template(["Fp1", "F7", "T7"], montage)
     expected = [(fp1 + f7) / 2, (f7 + t7) / 2]
-    np.testing.assert_allclose(
-        resolve_channels(raw.info).positions[-2:], expected, atol=1e-7
-    )
+    np.testing.assert_allclose(resolve_channels(raw.info).positions[-2:], expected, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -181,9 +179,7 @@ def test_tcp_is_derived_from_any_common_reference(cathode):
     )
     if cathode:
         raw.set_eeg_reference(["PZ"]).drop_channels("PZ")
-    raw.rename_channels({v: k for k, v in old.items()}).rename_channels(
-        lambda n: n + cathode
-    )
+    raw.rename_channels({v: k for k, v in old.items()}).rename_channels(lambda n: n + cathode)
     channels = resolve_channels(raw.info, reference="tcp")
     assert channels.ch_names == pairs
     assert channels.left_out["FZ" + cathode] == "in no TCP pair"

@@ -163,9 +163,7 @@ def sleep_edf(tmp_path):
 )
 def test_streaming_an_edf_with_mixed_rates(sleep_edf, change):
     lazy, loaded = (change(mne.io.read_raw(sleep_edf, preload=p)) for p in (False, True))
-    np.testing.assert_array_equal(
-        prepared(lazy, window=30)[1], prepared(loaded, window=30)[1]
-    )
+    np.testing.assert_array_equal(prepared(lazy, window=30)[1], prepared(loaded, window=30)[1])
 
 
 def test_lazy_epochs_of_such_an_edf_are_refused(tiny, sleep_edf):

@@ -27,9 +27,7 @@ def sides(out):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
 def test_it_learns_on_mixed_caps(tmp_path, device):
-    raws = [
-        simulate(TEN_TWENTY[: 4 + i % 2 * 3], 60, 200 + 50 * i, seed=i) for i in range(4)
-    ]
+    raws = [simulate(TEN_TWENTY[: 4 + i % 2 * 3], 60, 200 + 50 * i, seed=i) for i in range(4)]
     for raw in raws:  # one slow source that all channels share
         raw._data += 1e-2 * simulate(["Cz"], 60, raw.info["sfreq"]).filter(1, 3).get_data()
     options = {
@@ -41,9 +39,7 @@ def test_it_learns_on_mixed_caps(tmp_path, device):
     path = run(raws, tmp_path, group_by=list("abcd"), device=device, **options)
     log = read_rows(tmp_path / "log.csv")
     assert [int(row["step"]) for row in log] == list(range(151))
-    assert float(log[-1]["validation_masked"]) < 0.5 * float(
-        log[-1]["validation_masked_zero"]
-    )
+    assert float(log[-1]["validation_masked"]) < 0.5 * float(log[-1]["validation_masked_zero"])
     assert len({row["validation_masked_zero"] for row in log[::50]}) == 1  # the same masks
     rates = [float(row["rate"]) for row in log[1:]]
     assert np.argmax(rates) == 7 and max(rates) == pytest.approx(3e-3) and rates[-1] < 1e-4
@@ -56,20 +52,15 @@ def test_the_seed_decides_and_the_callers_generator_is_left_alone(root, tmp_path
     state = torch.get_rng_state()
     options = {"min_channels": 1, "min_seconds": 0.2, "bipolar": 0.5}
     a, b, c = (
-        run(root, tmp_path / n, seed=s, **options)
-        for n, s in zip("abc", [0, 0, 1], strict=True)
+        run(root, tmp_path / n, seed=s, **options) for n, s in zip("abc", [0, 0, 1], strict=True)
     )
     assert a.read_bytes() == b.read_bytes() != c.read_bytes()
     assert torch.equal(torch.get_rng_state(), state)
 
 
 def test_the_best_weights_are_kept(root, tmp_path):
-    path = run(
-        root, tmp_path / "a", max_steps=8, validate_every=1, learning_rate=3.0, warmup=1
-    )
-    losses = [
-        float(row["validation_loss"]) for row in read_rows(tmp_path / "a/log.csv")[1:]
-    ]
+    path = run(root, tmp_path / "a", max_steps=8, validate_every=1, learning_rate=3.0, warmup=1)
+    losses = [float(row["validation_loss"]) for row in read_rows(tmp_path / "a/log.csv")[1:]]
     assert min(losses) < losses[-1]
     run(root, tmp_path / "b", size=None, init=path)
     assert float(read_rows(tmp_path / "b/log.csv")[0]["validation_loss"]) == min(losses)
@@ -84,15 +75,11 @@ def test_going_on_from_a_model_leaves_it_unchanged(root, tmp_path, tiny):
 
 
 def test_limits(root, tmp_path):
-    run(
-        root, tmp_path / "a", max_steps=99, max_passes=2, accumulate=2
-    )  # 20 windows to train on
+    run(root, tmp_path / "a", max_steps=99, max_passes=2, accumulate=2)  # 20 windows to train on
     assert read_rows(tmp_path / "a/log.csv")[-1]["step"] == "5"
     run(root, tmp_path / "b", max_steps=None, max_minutes=0.01)
     *_, before, last = read_rows(tmp_path / "b/log.csv")
-    assert (
-        float(before["seconds"]) < 0.6 <= float(last["seconds"]) and last["validation_loss"]
-    )
+    assert float(before["seconds"]) < 0.6 <= float(last["seconds"]) and last["validation_loss"]
 
 
 def test_minutes_pause_a_run_of_steps(root, tmp_path):
@@ -207,9 +194,7 @@ def test_nothing_is_written_into_a_root(root, tmp_path):
         ({"n_jobs": 0}, "n_jobs"),
     ],
 )
-def test_mistakes_stop_the_job_before_it_prepares_anything(
-    root, tmp_path, options, message
-):
+def test_mistakes_stop_the_job_before_it_prepares_anything(root, tmp_path, options, message):
     with pytest.raises(ValueError, match=message):
         run(root, tmp_path / "out", cache_dir=tmp_path / "cache", **options)
     assert not (tmp_path / "cache").exists()

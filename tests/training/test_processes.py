@@ -19,9 +19,7 @@ CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def command(*arguments):
-    return subprocess.run(
-        [*COMMAND, *arguments], capture_output=True, text=True, timeout=200
-    )
+    return subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=200)
 
 
 def wait_for(condition, process):
@@ -34,9 +32,7 @@ def wait_for(condition, process):
 def test_help_does_not_import_torch():
     for arguments in (["--help"], ["pretrain", "--help"]):
         python = [sys.executable, "-X", "importtime", "-m", "mne_luna"]
-        done = subprocess.run(
-            [*python, *arguments], capture_output=True, text=True, check=True
-        )
+        done = subprocess.run([*python, *arguments], capture_output=True, text=True, check=True)
         assert "pretrain" in done.stdout and "click" in done.stderr
         assert " torch" not in done.stderr
 
@@ -47,9 +43,7 @@ def test_inspect(tmp_path):
     shown = command("inspect", a, b, "--subject", "01,02").stdout
     assert "2 usable recordings" in shown and "'ECG'" in shown
     assert f"{recording(b, '1')}: " in shown and "--montage 'GSN-HydroCel-32'" in shown
-    shown = command(
-        "inspect", a, b, f"--montage={b}=GSN-HydroCel-32", f"--picks={a}=C3"
-    ).stdout
+    shown = command("inspect", a, b, f"--montage={b}=GSN-HydroCel-32", f"--picks={a}=C3").stdout
     assert "4 usable recordings" in shown and "1 channels: 3 recordings" in shown
 
 
@@ -82,20 +76,14 @@ def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
         (signal.SIGKILL, lambda: past(55)() and any(out.glob(".*.partial")), -9),  # saving
     ]
     for number, moment, status in stops:
-        with subprocess.Popen(
-            [*COMMAND, *job, "--quiet"], stderr=subprocess.PIPE
-        ) as process:
+        with subprocess.Popen([*COMMAND, *job, "--quiet"], stderr=subprocess.PIPE) as process:
             wait_for(moment, process)
             process.send_signal(number)
             assert b"Traceback" not in process.communicate(timeout=200)[1]
         assert process.returncode == status
     assert "Resuming after step" in command(*job).stdout
-    assert (out / "model.safetensors").read_bytes() == (
-        whole / "model.safetensors"
-    ).read_bytes()
-    logs = [
-        [row | {"seconds": 0} for row in read_rows(f / "log.csv")] for f in (out, whole)
-    ]
+    assert (out / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+    logs = [[row | {"seconds": 0} for row in read_rows(f / "log.csv")] for f in (out, whole)]
     assert logs[0] == logs[1]
     assert not list(out.glob(".*.partial"))
 

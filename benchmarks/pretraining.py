@@ -1,0 +1,89 @@
+"""Speed of a whole pretraining step beside the peer with AdamW: base size, 5 s windows.
+
+Usage: python benchmarks/pretraining.py
+"""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import peer
+import torch
+from timing import DEVICE, interleave, print_machine, print_row, simulated_raw
+
+import mne_luna
+from mne_luna.datasets.augmentation import Augmentation
+from mne_luna.datasets.cache import make_entry
+from mne_luna.datasets.sampling import Sampler
+from mne_luna.datasets.sources import Reading, Source
+from mne_luna.inference.devices import autocast, choose_device, choose_precision
+from mne_luna.model.config import SIZES
+from mne_luna.model.losses import VISIBLE_WEIGHT, reconstruction_losses
+from mne_luna.training.pretraining import Pretraining
+from mne_luna.training.ranks import Ranks
+from mne_luna.training.settings import Settings
+from mne_luna.training.step import Stepper
+
+BATCH_SIZE = 256 if DEVICE.type == "cuda" else Settings.batch_size
+PRECISION = choose_precision("auto", DEVICE)
+
+
+def our_stepper(n_channels, cache):
+    """Return what ``pretrain`` steps with, on a cached recording."""
+    raw = simulated_raw(n_channels, 256, 5 * BATCH_SIZE)
+    entry, _ = make_entry(cache, Source("noise", raw, Reading(None, None, None, 5)))
+    sampler = Sampler([(entry, range(entry.n_windows))], BATCH_SIZE, seed=0)
+    task = Pretraining(mne_luna.Luna(SIZES["base"]), sampler, sampler, Augmentation(), seed=0)
+    settings = Settings(1e-4, batch_size=BATCH_SIZE)
+    return Stepper(task, settings, choose_device("auto"), PRECISION, Ranks(0, 1, 0))
+
+
+def peer_step(model, optimizer, batch, piece):
+    """Take a step on a batch in memory, accumulating over pieces of the given size.
+
+    The peer does not return its attention, so it is spared the specialisation loss.
+    """
+    optimizer.zero_grad()
+    for signals, positions, mask, rows in zip(*(x.split(piece) for x in batch), strict=True):
+        with autocast(DEVICE, PRECISION):
+            output = model(signals, mask.repeat_interleave(40, -1), positions.clone(), rows)
+            masked, visible = reconstruction_losses(output, signals, mask)
+        ((masked + VISIBLE_WEIGHT * visible) * len(signals) / BATCH_SIZE).backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()
+
+
+def compare(n_channels, cache):
+    """Print a row. Our step includes its loading, which ``pretrain`` does in the background."""
+    stepper = our_stepper(n_channels, cache)
+    jobs = {
+        "ours": lambda: stepper.step(0, stepper.load(0), 1e-4),
+        "load": partial(stepper.load, 0),
+    }
+    pieces = []
+    if n_channels <= 64:
+        model = peer.pretrainer(SIZES["base"], DEVICE)
+        optimizer = torch.optim.AdamW(model.parameters(), 1e-4, (0.9, 0.98), fused=True)
+        batch = [x.to(DEVICE) for x in stepper.load(0)[0]]
+        pieces = [BATCH_SIZE // parts for parts in (1, 2, 4, 8)]
+        jobs |= {piece: partial(peer_step, model, optimizer, batch, piece) for piece in pieces}
+    t = interleave(jobs, rounds=3)
+    best = min(pieces, key=t.get, default=None)
+    print_row(
+        n_channels,
+        f"{t['ours']:.2f}",
+        f"{BATCH_SIZE / t['ours']:.0f}",
+        f"{100 * t['load'] / t['ours']:.1f} %",
+        f"{t[best]:.2f} ({best})" if best else "",
+        f"{t[best] / t['ours']:.2f}×" if best else "",
+    )
+
+
+if __name__ == "__main__":
+    print_machine()
+    print(f"{BATCH_SIZE} windows a step, in {PRECISION}\n")
+    header = "ours (s)", "windows/s", "of that loading", "peer (s; its best piece)", "ratio"
+    print_row("channels", *header, header=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for n_channels in (22, 64, 128, 256):
+            compare(n_channels, Path(folder))
