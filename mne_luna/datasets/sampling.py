@@ -16,18 +16,22 @@ Span = tuple[Entry, range]
 class Sampler:
     """Shuffles windows into batches of one channel count, so that nothing is padded.
 
-    Each pass has every window once. Memory does not depend on the number of windows.
+    Each pass has every window once. Memory does not depend on the number of windows. The
+    ``n_ranks`` batches of a turn nearly always share a channel count, so that no rank waits.
     """
 
-    def __init__(self, spans: Sequence[Span], batch_size: int, seed: int) -> None:
+    def __init__(self, spans: Sequence[Span], batch_size: int, seed: int, n_ranks: int = 1) -> None:
         by_count = defaultdict(list)
         for span in spans:
             by_count[span[0].n_channels].append(span)
         self._groups = list(by_count.values())
         self._starts = [np.cumsum([0, *(len(r) for _, r in group)]) for group in self._groups]
-        self._firsts = np.cumsum([0, *(-(-s[-1] // batch_size) for s in self._starts)])
-        self.batch_size, self._seed = batch_size, seed
-        self.n_windows = sum(int(starts[-1]) for starts in self._starts)
+        sizes = np.array([starts[-1] for starts in self._starts])
+        counts, largest = -(-sizes // batch_size), sizes.argmax()
+        counts[largest] = min(sizes[largest], counts[largest] + -counts.sum() % n_ranks)
+        self._firsts = np.cumsum([0, *counts])
+        self._together = 1 if len(self) % n_ranks else n_ranks
+        self._seed = seed
 
     def __len__(self) -> int:
         """Return the number of batches in a pass."""
@@ -35,7 +39,9 @@ class Sampler:
 
     def __getitem__(self, number: int) -> list[tuple[Entry, int]]:
         lap, place = divmod(number, len(self))
-        slot = shuffled(np.array([place]), len(self), (self._seed, lap, 0))[0]
+        turn, rank = divmod(place, self._together)
+        turn = shuffled(np.array([turn]), len(self) // self._together, (self._seed, lap, 0))[0]
+        slot = turn * self._together + rank
         which = int(np.searchsorted(self._firsts, slot, "right")) - 1
         group, starts = self._groups[which], self._starts[which]
         first, last = self._firsts[which : which + 2]

@@ -8,17 +8,13 @@ import torch
 from mne.utils import logger
 
 from ..inputs.windows import Batch, Windows, nothing_usable, why_skipped
-from ..model.config import PATCH_SAMPLES
 from ..model.cpu import map_on_cores
-from ..model.luna import cpu_batch_size
+from ..model.passes import windows_per_pass, windows_per_worker
 from ..utils.logs import progress_bar
 from .devices import autocast
 
 # Blocks being prepared at once; each may take a few hundred MB.
 MAX_BLOCKS_AHEAD = 4
-# A GPU batch holds at most so many channel-patches, and so many patches.
-GPU_TOKENS = 2**19
-GPU_PATCHES = 2**14
 
 
 def run_on_windows(
@@ -67,11 +63,9 @@ def run_on_windows(
 
 
 def _batch_size(windows: Windows, device: torch.device) -> int:
-    n_patches = windows.n_samples // PATCH_SAMPLES
-    most = max(1, min(GPU_PATCHES, GPU_TOKENS // windows.n_channels) // n_patches)
     if device.type == "cuda":
-        return most
-    return min(cpu_batch_size(windows.n_planned, windows.n_samples), max(1, most // 4))
+        return windows_per_pass(windows.n_channels, windows.n_samples, device)
+    return windows_per_worker(windows.n_planned, windows.n_channels, windows.n_samples)
 
 
 def _rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:

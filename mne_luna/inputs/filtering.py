@@ -47,7 +47,7 @@ class Filter:
     def __call__(self, data: np.ndarray, start: float, n_out: int) -> np.ndarray:
         """Return ``n_out`` float32 samples of each row, from input sample ``start`` on.
 
-        Where the filter reaches past the ends of ``data``, they are reflected as in MNE.
+        Where the filter reaches past the ends of ``data``, they are extended by reflection.
         """
         first = math.floor(start) - self.margin
         last = math.ceil(start + n_out * self.sfreq / SFREQ) + self.margin
@@ -66,9 +66,9 @@ class Filter:
             x = np.empty(rows.shape, np.float32)
             np.subtract(rows, rows.mean(1, keepdims=True), out=x, casting="same_kind")
             if self.highpass is None:
-                x -= self._mains(x)
-            if any(pad):
-                x = np.pad(x, ((0, 0), pad), "reflect", reflect_type="odd")
+                x = np.pad(x - self._mains(x), ((0, 0), pad), "reflect", reflect_type="odd")
+            elif any(pad):
+                x = _mirror_along_drift(x, pad, self.margin)
             spectrum = fft.rfft(x, size)[:, : len(response)]
             spectrum *= response
             out[row : row + n_rows] = self._at_model_rate(spectrum, size, n_out)
@@ -100,6 +100,24 @@ class Filter:
 def get_filter(sfreq: float, line_freq: float | None, *, continuous: bool) -> Filter:
     """Return a filter, designed only once."""
     return Filter(sfreq, line_freq, continuous=continuous)
+
+
+def _mirror_along_drift(x: np.ndarray, pad: tuple[int, int], reach: int) -> np.ndarray:
+    """Extend rows by their mirror images, tilted to carry on the drift at each end.
+
+    MNE turns a signal about its last sample. The high-pass takes that sample's noise for a step,
+    which distorts the nearest window by 10 to 20 %.
+    """
+    n_samples, half = x.shape[1], min(x.shape[1], reach) // 2
+    padded = np.pad(x, ((0, 0), pad), "reflect")
+    # How much further out each added sample lies than the one that it copies
+    places = np.arange(-pad[0], n_samples + pad[1])
+    moved = (places - np.pad(np.arange(n_samples), pad, "reflect")).astype(np.float32)
+    ends = (slice(pad[0]), x[:, : 2 * half]), (slice(pad[0] + n_samples, None), x[:, -2 * half :])
+    for added, near in ends:
+        slope = (near[:, half:].mean(1) - near[:, :half].mean(1)) / half
+        padded[:, added] += slope[:, None] * moved[added]
+    return padded
 
 
 def _notch_band(frequency: float) -> tuple[float, float]:

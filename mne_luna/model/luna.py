@@ -12,14 +12,10 @@ from .checkpoint import History, read_checkpoint, write_checkpoint
 from .config import PATCH_SAMPLES, LunaConfig
 from .heads import Classifier, Decoder
 from .layers import learned_vectors
+from .passes import windows_per_pass, windows_per_worker
 from .temporal import TemporalBlock
 from .tokens import LocationEmbedding, SpectrumEmbedding, WaveformEmbedding, cut_patches
 from .unification import ChannelAttention, QueryMixer
-
-# Work that fits a core's cache: patches in a pass over the transformer, and
-# channel-patches in a pass over the tokens.
-CPU_PATCHES = 768
-CPU_TOKENS = 12288
 
 
 class Encoding(NamedTuple):
@@ -84,8 +80,8 @@ class Luna(nn.Module):
         self, signals: Tensor, location: Tensor, mask: Tensor | None
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the queries' summaries and attention maps, a few windows at a time."""
-        n_tokens = signals[0].numel() // PATCH_SAMPLES
-        size = max(1, CPU_TOKENS // n_tokens) if signals.is_cpu else len(signals)
+        _, n_channels, n_samples = signals.shape
+        size = windows_per_pass(n_channels, n_samples, signals.device)
         location = location.expand(len(signals), -1, -1)
         for start in range(0, len(signals), size):
             some = slice(start, start + size)
@@ -116,7 +112,7 @@ class Luna(nn.Module):
         signals, positions = self._checked(signals, positions)
         if self.training or torch.is_grad_enabled() or not signals.is_cpu:
             return self(signals, positions).latent
-        size = cpu_batch_size(len(signals), signals.shape[-1])
+        size = windows_per_worker(*signals.shape)
         autocast = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
 
         def encode_some(start: int) -> Tensor:
@@ -208,11 +204,3 @@ class Luna(nn.Module):
                 f"got {tuple(positions.shape)}."
             )
         return signals, positions.reshape(-1, n_channels, 3)
-
-
-def cpu_batch_size(n_windows: int, n_samples: int) -> int:
-    """Return a batch size that fits the cache and gives all cores equal work."""
-    n_workers = torch.get_num_threads()
-    most = max(1, CPU_PATCHES * PATCH_SAMPLES // n_samples)
-    n_rounds = -(-n_windows // (most * n_workers))
-    return -(-n_windows // (n_rounds * n_workers))

@@ -1,23 +1,23 @@
 """The pretraining task: reconstruct a window of which half the channel-patches are hidden."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..datasets.augmentation import Augmentation, Examples, load_examples
-from ..datasets.sampling import Sampler
+from ..datasets.sampling import Sampler, Span
 from ..inputs.decoder_rows import decoder_rows
 from ..model.config import PATCH_SAMPLES
 from ..model.losses import pretraining_loss, reconstruction_losses
 from ..model.luna import Luna
+from .settings import Settings
 from .step import Batch
 
-MAX_VALIDATION_WINDOWS = 512
+VALIDATION_BATCH_SIZE = 16
+MAX_VALIDATION_BATCHES = 32
 FULL_WEIGHT_TOKENS = 20 * 32  # the smallest window in the paper's pretraining
-# Channel-patches in one pass with gradients: what stays near a core's cache, and on a GPU
-# a few GB of activations.
-CPU_TOKENS = 2**14
-GPU_TOKENS = 2**18
 
 
 class Objective(nn.Module):
@@ -42,18 +42,19 @@ class Pretraining:
     def __init__(
         self,
         model: Luna,
-        training: Sampler,
-        validation: Sampler,
+        training: Sequence[Span],
+        validation: Sequence[Span],
         augmentation: Augmentation,
-        seed: int,
+        settings: Settings,
+        n_ranks: int,
     ) -> None:
         self.model = model
         self.module: nn.Module = Objective(model)
-        self._training, self._validation = training, validation
-        self._augmentation, self._seed = augmentation, seed
-        self.n_batches = len(training)
-        most = max(1, MAX_VALIDATION_WINDOWS // validation.batch_size)
-        self.n_validation_batches = min(len(validation), most)
+        self._augmentation, self._seed = augmentation, settings.seed
+        self._training = Sampler(training, settings.batch_size, self._seed, n_ranks)
+        self._validation = Sampler(validation, VALIDATION_BATCH_SIZE, self._seed)
+        self.n_batches = len(self._training)
+        self.n_validation_batches = min(len(self._validation), MAX_VALIDATION_BATCHES)
 
     def batch(self, number: int, turn: int) -> Batch:
         windows, rng = self._training[number], self._rng(0, number)
@@ -69,16 +70,10 @@ class Pretraining:
         return np.random.default_rng([self._seed, purpose, number])
 
     def weight(self, batch: Batch) -> float:
-        # The gradient of a few channel-patches is mostly noise, and would drown the others.
-        return min(1.0, _n_tokens(batch) / FULL_WEIGHT_TOKENS) ** 0.5
-
-    def piece_size(self, batch: Batch, device: torch.device) -> int:
-        most = GPU_TOKENS if device.type == "cuda" else CPU_TOKENS
-        return max(1, most // _n_tokens(batch))
-
-
-def _n_tokens(batch: Batch) -> int:
-    return batch[0][0].numel() // PATCH_SAMPLES
+        if self._augmentation == Augmentation():
+            return 1.0
+        # The gradient of a small subset or crop is mostly noise, and would drown the others.
+        return min(1.0, batch[0][0].numel() / PATCH_SAMPLES / FULL_WEIGHT_TOKENS) ** 0.5
 
 
 def masked_batch(examples: Examples, rng: np.random.Generator) -> Batch:

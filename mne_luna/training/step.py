@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from ..inference.devices import autocast
 from ..model.luna import Luna
+from ..model.passes import windows_per_pass
 from .ranks import Ranks
 from .settings import Settings
 
-Batch = tuple[Tensor, ...]  # each has one row for each window
+Batch = tuple[Tensor, ...]  # each has a row for each window; the first is the signals
 
 
 class Task(Protocol):
@@ -37,9 +38,6 @@ class Task(Protocol):
 
     def weight(self, batch: Batch) -> float:
         """Return how much each of a batch's windows counts in the gradient."""
-
-    def piece_size(self, batch: Batch, device: torch.device) -> int:
-        """Return how many windows to put through the model at once."""
 
 
 class Stepper:
@@ -111,7 +109,7 @@ class Stepper:
         return [total / n_windows for total in totals]
 
     def _pieces(self, batch: Batch) -> Iterable[Batch]:
-        n_pieces = math.ceil(len(batch[0]) / self.task.piece_size(batch, self.device))
+        n_pieces = math.ceil(len(batch[0]) / windows_per_pass(*batch[0].shape[1:], self.device))
         moved = (x.to(self.device, non_blocking=True) for x in batch)
         return zip(*(x.tensor_split(n_pieces) for x in moved), strict=True)
 

@@ -13,7 +13,6 @@ from ..datasets.augmentation import Augmentation
 from ..datasets.bids import Filter, Filters
 from ..datasets.corpus import build_corpus
 from ..datasets.people import GroupBy, find_people
-from ..datasets.sampling import Sampler
 from ..datasets.sources import Data, PerRoot, Reading, find_sources, split_data
 from ..inference.devices import choose_device, choose_precision
 from ..inference.weights import cache_folder, load_model, model_name
@@ -235,10 +234,8 @@ def pretrain(
             preparation.report_split(sources, people, split, folder.recordings)
             stack.callback(_save_figure, folder)
 
-        training, validation = (
-            Sampler(list(side.values()), batch_size, seed) for side in vars(split).values()
-        )
-        task = Pretraining(model, training, validation, augmentation, seed)
+        training, validation = (list(side.values()) for side in vars(split).values())
+        task = Pretraining(model, training, validation, augmentation, settings, ranks.size)
         progress = Run(Stepper(task, settings, device, precision, ranks), folder).train()
         logger.info(f"{folder.model} has the weights of step {progress.best_step or progress.step}")
     return folder.model

@@ -20,7 +20,7 @@ STAGES = {
     "--learning-rate 2e-3 --max-steps 4000",
     # Then every shape that the model is to serve.
     "any": "--window 30 --min-seconds 1 --min-channels 1 --bipolar 0.2 "
-    "--learning-rate 1.5e-3 --warmup 0.03 --max-steps 14000",
+    "--learning-rate 1.5e-3 --warmup 0.03 --max-steps 15000",
 }
 
 
