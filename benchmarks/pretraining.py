@@ -14,7 +14,6 @@ from timing import DEVICE, interleave, print_machine, print_row, simulated_raw
 import mne_luna
 from mne_luna.datasets.augmentation import Augmentation
 from mne_luna.datasets.cache import make_entry
-from mne_luna.datasets.sampling import Sampler
 from mne_luna.datasets.sources import Reading, Source
 from mne_luna.inference.devices import autocast, choose_device, choose_precision
 from mne_luna.model.config import SIZES
@@ -32,9 +31,8 @@ def our_stepper(n_channels, cache):
     """Return what ``pretrain`` steps with, on a cached recording."""
     raw = simulated_raw(n_channels, 256, 5 * BATCH_SIZE)
     entry, _ = make_entry(cache, Source("noise", raw, Reading(None, None, None, 5)))
-    sampler = Sampler([(entry, range(entry.n_windows))], BATCH_SIZE, seed=0)
-    task = Pretraining(mne_luna.Luna(SIZES["base"]), sampler, sampler, Augmentation(), seed=0)
-    settings = Settings(1e-4, batch_size=BATCH_SIZE)
+    spans, settings = [(entry, range(entry.n_windows))], Settings(1e-4, batch_size=BATCH_SIZE)
+    task = Pretraining(mne_luna.Luna(SIZES["base"]), spans, spans, Augmentation(), settings, 1)
     return Stepper(task, settings, choose_device("auto"), PRECISION, Ranks(0, 1, 0))
 
 

@@ -1,6 +1,7 @@
 """Small BIDS roots, written by hand so that tests can spoil them."""
 
 import csv
+import zlib
 
 import edfio
 
@@ -24,7 +25,8 @@ def recording(root, subject, entities="task-rest", suffix="eeg.edf"):
 
 
 def write_root(root, subjects=("01", "02", "03"), **options):
-    for seed, subject in enumerate(subjects):
+    for subject in subjects:
+        seed = zlib.crc32(f"{root.name}/{subject}".encode())
         write_edf(recording(root, subject), seed=seed, **options)
     return root
 

@@ -18,9 +18,12 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-        warnings.showwarning = lambda message, *where, **more: click.echo(
-            f"Warning: {as_options(str(message))}", err=True
-        )
+
+        def show(message: object, *where: object, **more: object) -> None:
+            with ctx.scope(cleanup=False):  # a warning may come from any thread
+                click.echo(f"Warning: {as_options(str(message))}", err=True)
+
+        warnings.showwarning = show
         try:
             return super().invoke(ctx)
         except (ValueError, OSError, FloatingPointError, ImportError) as error:

@@ -2,16 +2,17 @@
 
 import re
 
-_ARGUMENTS = (
-    "picks|montage|reference|window|group_by|cache_dir|out|init|size|learning_rate|resume|"
-    "overwrite|device"
-)
+import click
 
 
 def as_options(message: str) -> str:
     """Respell the arguments that a message names, like ``cache_dir=``, as options."""
+    group = click.get_current_context().find_root().command
+    assert isinstance(group, click.Group)
+    names = "|".join({str(p.name) for command in group.commands.values() for p in command.params})
+    message = re.sub(rf"^({names}) must", r"\1= must", message)
     return re.sub(
-        rf"(?<![\w/.-])({_ARGUMENTS})=(True|None|(?=['\d]))?",
+        rf"(?<![\w/.-])({names})=(True|None|(?=['\d]))?",
         lambda m: f"--{m[1].replace('_', '-')}" + {"": " ", "None": " none"}.get(m[2], ""),
         message,
     )

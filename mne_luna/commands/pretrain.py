@@ -57,7 +57,7 @@ Examples:
 @option(
     "--validate-every",
     type=int,
-    help="Steps between validating and saving.  [default: a pass]",
+    help="Steps between validating and saving.  [default: a pass, but 100 to 1000]",
 )
 @option("--seed", default=Settings.seed, help="Sets weights, split, batches and masks.")
 @option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")

@@ -11,6 +11,7 @@ import mne_bids
 import numpy as np
 
 from ..utils.checks import listing
+from ..utils.logs import warn
 from ..utils.tables import read_json
 
 # In order of preference, where one recording is there in several formats.
@@ -63,6 +64,8 @@ def find_recordings(roots: Sequence[Path], filters: Filters) -> list[BidsFile]:
         if values is None:
             continue
         wanted = {plain_label(value): value for value in np.atleast_1d(values).tolist()}
+        if not wanted:
+            raise ValueError(f"{entity}s= is empty. Pass some labels, or None for all.")
         labels = sorted({entities[entity] for _, entities in found if entity in entities})
         if absent := wanted.keys() - set(map(plain_label, labels)):
             raise ValueError(
@@ -70,6 +73,8 @@ def find_recordings(roots: Sequence[Path], filters: Filters) -> list[BidsFile]:
                 f"Choose among: {listing(labels, 20) or 'none'}."
             )
         found = [(f, e) for f, e in found if plain_label(e.get(entity, "")) in wanted]
+    if unused := set(roots) - {file.root for file, _ in found}:
+        warn(f"No recording of {listing(sorted(map(str, unused)))} passes the filters.")
     return [file for file, _ in found]
 
 

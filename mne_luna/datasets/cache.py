@@ -1,7 +1,8 @@
 """Prepared windows on disk: one entry for each recording and set of options.
 
-An entry is a ``.bin`` file (the layout, then each window) and a ``.json`` file, which is
-written last and so marks the entry as whole.
+An entry is a ``.json`` file, which is written last, and the ``.bin`` file that it names: the
+layout, then each window. That is named after its content, so that a job still using a replaced
+entry fails rather than reads other data.
 """
 
 import hashlib
@@ -53,7 +54,7 @@ def entry_bytes(n_windows: int, n_channels: int, n_samples: int) -> int:
 
 def find_entry(folder: Path, source: Source) -> tuple[Entry, list[str]] | None:
     """Return the source's entry and the notes on it, if it is whole and up to date."""
-    return _read_entry(_location(folder, source))
+    return _read_entry(_location(folder, source), source)
 
 
 def make_entry(folder: Path, source: Source) -> tuple[Entry, list[str]]:
@@ -61,9 +62,9 @@ def make_entry(folder: Path, source: Source) -> tuple[Entry, list[str]]:
     path = _location(folder, source)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
-        if not (found := _read_entry(path)):
+        if not (found := _read_entry(path, source)):
             _write_entry(path, source)
-            found = _read_entry(path)
+            found = _read_entry(path, source)
     if not found:
         raise OSError(f"{source.name} changed while it was being read. Run the job again.")
     return found
@@ -71,8 +72,8 @@ def make_entry(folder: Path, source: Source) -> tuple[Entry, list[str]]:
 
 def _location(folder: Path, source: Source) -> Path:
     with reading_faults():
-        key = source.fingerprint()
-    return folder / f"v{CACHE_VERSION}" / key[:2] / f"{key[2:32]}.bin"
+        key = source.identity()
+    return folder / f"v{CACHE_VERSION}" / key[:2] / f"{key[2:32]}.json"
 
 
 def _window_type(n_channels: int, n_samples: int) -> np.dtype:
@@ -80,30 +81,33 @@ def _window_type(n_channels: int, n_samples: int) -> np.dtype:
     return np.dtype([("scales", "<f4", (n_channels,)), ("signals", "<f2", (n_channels, n_samples))])
 
 
-def _read_entry(path: Path) -> tuple[Entry, list[str]] | None:
+def _read_entry(path: Path, source: Source) -> tuple[Entry, list[str]] | None:
     try:
-        about = json.loads(path.with_suffix(".json").read_bytes())
-        whole = path.stat().st_size == entry_bytes(*about["shape"])
+        about = json.loads(path.read_bytes())
+        data = path.with_suffix(f".{about['digest']}.bin")
+        whole = data.stat().st_size == entry_bytes(*about["shape"])
     except (FileNotFoundError, json.JSONDecodeError):
         return None
-    # A header may point to a data file of any name, which the fingerprint cannot know.
-    if whole and all(file_stamp(name) == stamp for name, stamp in about["files"].items()):
-        n_windows, n_channels, n_samples = about["shape"]
-        return Entry(str(path), n_windows, n_channels, n_samples, about["digest"]), about["notes"]
-    return None
+    # A header may point to a data file of any name, which only opening it tells.
+    stamps = {name: file_stamp(name) for name in about["opened"]} | source.stamps()
+    if not whole or stamps != about["stamps"]:
+        return None
+    n_windows, n_channels, n_samples = about["shape"]
+    return Entry(str(data), n_windows, n_channels, n_samples, about["digest"]), about["notes"]
 
 
 def _write_entry(path: Path, source: Source) -> None:
+    stamps = source.stamps()
     with reading_faults() as caught:
         raw, channels, windows = source.open()
-    files = {str(f): file_stamp(f) for f in raw.filenames if f and raw is not source.origin}
+    opened = {str(f): file_stamp(f) for f in raw.filenames if f and source.file}
     layout = np.empty(len(channels), _CHANNEL)
     layout["position"] = channels.positions
     layout["bipolar"] = [len(sites) == 2 for sites in windows.derivation.sites.values()]
     digest, n_windows = hashlib.sha256(layout.tobytes()), 0
-    path.with_suffix(".json").unlink(missing_ok=True)
-    remove_leftovers(path)
-    with atomic_write(path, overwrite=True) as scratch, scratch.open("wb") as file:
+    data = path.with_suffix(".bin")
+    remove_leftovers(data)
+    with atomic_write(data, overwrite=True) as scratch, scratch.open("wb") as file:
         file.write(layout.tobytes())
         for batch in _prepared(windows):
             records = np.empty(len(batch.rows), _window_type(len(channels), windows.n_samples))
@@ -114,10 +118,14 @@ def _write_entry(path: Path, source: Source) -> None:
     about = {
         "shape": [n_windows, len(channels), windows.n_samples],
         "digest": digest.hexdigest()[:16],
-        "files": files,
+        "opened": list(opened),
+        "stamps": opened | stamps,
         "notes": notes_from(caught),
     }
-    write_json(path.with_suffix(".json"), about)
+    data = data.replace(path.with_suffix(f".{about['digest']}.bin"))
+    for outdated in set(path.parent.glob(f"{path.stem}.*.bin")) - {data}:
+        outdated.unlink()
+    write_json(path, about)
 
 
 def _prepared(windows: Windows) -> Iterator[Batch]:

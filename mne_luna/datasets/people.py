@@ -1,15 +1,13 @@
-"""Who each recording is of, and splits that keep people apart."""
+"""Who each recording is of."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from ..utils.checks import listing
 from ..utils.logs import warn
-from ..utils.tables import read_table
+from ..utils.tables import MISSING, read_table
 from .bids import BidsFile, plain_label
 from .sources import Source
 
@@ -31,7 +29,10 @@ def find_people(sources: Sequence[Source], group_by: GroupBy) -> list[str]:
                 f"group_by= has {len(group_by)} labels for {n_raws} Raws. Give one for each Raw; "
                 "for BIDS roots, give the name of a column of participants.tsv."
             )
-        return [plain_label(label) for label in group_by]
+        given = [plain_label(label) for label in group_by]
+        if unknown := [index for index, label in enumerate(given) if label in {*MISSING, "<na>"}]:
+            raise ValueError(f"group_by= has no person for Raw {unknown[0]}. Give each a label.")
+        return given
     labels = [_own_label(source) for source in sources]
     if None in labels and len(sources) > 1:
         warn(
@@ -39,20 +40,6 @@ def find_people(sources: Sequence[Source], group_by: GroupBy) -> list[str]:
             "person. If some are of the same person, say so with group_by=."
         )
     return [label or source.name for label, source in zip(labels, sources, strict=True)]
-
-
-def hold_out(people: Sequence[str], sizes: Sequence[int], share: float, seed: int) -> set[str]:
-    """Choose at least one person, and never all, with about ``share`` of the windows."""
-    totals: Counter[str] = Counter()
-    for person, size in zip(people, sizes, strict=True):
-        totals[person] += size
-    order = np.random.default_rng(seed).permutation(sorted(totals)).tolist()
-    chosen, room = set[str](), share * totals.total()
-    for person in order:
-        if totals[person] <= 2 * room and len(chosen) < len(order) - 1:  # brings it nearer
-            chosen.add(person)
-            room -= totals[person]
-    return chosen or {min(order, key=totals.__getitem__)}
 
 
 def _own_label(source: Source) -> str | None:

@@ -11,10 +11,10 @@ import mne
 import numpy as np
 
 from ..inputs.names import squashed
-from ..inputs.raw_windows import JOINS
+from ..inputs.raw_windows import JOIN
 from ..utils.checks import listing
 from ..utils.tables import MISSING, Row, number, read_json, read_table
-from .bids import BidsFile
+from .bids import EXTENSIONS, BidsFile, plain_label
 
 _BIDS_TYPES = {
     **dict.fromkeys(["EOG", "HEOG", "VEOG"], "eog"),
@@ -29,6 +29,10 @@ _NOSE_FIRST = re.compile(r"\b(CTF|EEGLAB|4DBTI|KITYOKOGAWA|ALS)\b")
 
 def read_recording(file: BidsFile) -> mne.io.BaseRaw:
     """Return the Raw with channel types, bads, positions, mains frequency and BAD spans."""
+    if plain_label(file.path.name.partition("_")[0]) != plain_label(file.subject):
+        raise ValueError(f"It lies in the folder of sub-{file.subject}. Move or rename it.")
+    if file.path.suffix.lower() not in EXTENSIONS:
+        raise ValueError(f"It has no header or data file that MNE reads ({', '.join(EXTENSIONS)}).")
     for path in [*file.parts, *file.sidecars_of()]:
         if path.is_symlink() and not path.exists():
             raise FileNotFoundError(
@@ -111,8 +115,10 @@ def _apply_damage(raw: mne.io.BaseRaw, path: Path) -> None:
         (number(path, row, "onset"), np.nan_to_num(number(path, row, "duration")), text)
         for row in read_table(path, ["onset"])
         for text in {row.get("trial_type", ""), row.get("value", "")}
-        if text.lower().startswith(("bad", *JOINS)) and row["onset"]
+        if text.lower().startswith("bad") or JOIN.fullmatch(text)
     ]
     if marks:
         onsets, durations, texts = zip(*marks, strict=True)
+        if np.isnan(onsets).any():
+            raise ValueError(f"{path} marks a bad span that has no onset. Give it one.")
         raw.annotations.append(np.add(onsets, raw.first_time), durations, texts)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import mne
+import mne_bids
 import numpy as np
 
 from ..inputs.channels import Channels
@@ -15,7 +16,8 @@ from ..inputs.montages import Montage, montage_positions
 from ..inputs.picking import Picks
 from ..inputs.recording import open_windows
 from ..inputs.referencing import REFERENCES
-from ..inputs.windows import Windows
+from ..inputs.windows import Windows, check_length
+from ..model.config import SFREQ
 from ..utils.checks import check_choice, check_positive, listing
 from ..utils.files import PathLike
 from .bids import BidsFile, Filters, find_recordings
@@ -38,6 +40,7 @@ class Reading:
         # A slip here must stop the job at once, not be a reason to skip every recording.
         check_choice("reference", self.reference, REFERENCES)
         check_positive("window", self.window, what="number of seconds")
+        check_length(round(self.window * SFREQ), n_channels=1)
         self.describe()
 
     def describe(self) -> dict[str, Any]:
@@ -74,12 +77,16 @@ class Source:
         raw = read_recording(self.file) if self.file else self.origin
         return raw, *open_windows(raw, **vars(self.reading))
 
-    def fingerprint(self) -> str:
-        """Return a digest that changes with the recording, its sidecars or the options."""
+    def stamps(self) -> dict[str, list[int] | None]:
+        """Return what changes with the files of a BIDS recording and its sidecars."""
+        paths = [*self.file.parts, *self.file.sidecars_of()] if self.file else []
+        return {str(path): file_stamp(path) for path in paths}
+
+    def identity(self) -> str:
+        """Return a digest of the options, and of a file's path or a Raw's content."""
         digest = hashlib.sha256(repr(self.reading.describe()).encode())
-        if file := self.file:
-            paths = [*file.parts, *file.sidecars_of()]
-            digest.update(ascii([(str(path), file_stamp(path)) for path in paths]).encode())
+        if self.file:
+            digest.update(os.fsencode(self.file.path))
             return digest.hexdigest()
         raw: mne.io.BaseRaw = self.origin
         info = raw.info
@@ -111,10 +118,24 @@ def split_data(data: Data) -> tuple[list[Path], list[mne.io.BaseRaw]]:
     items = list(data) if isinstance(data, list | tuple) else [data]
     if strange := [x for x in items if not isinstance(x, str | os.PathLike | mne.io.BaseRaw)]:
         raise TypeError(f"data must be BIDS roots or Raws, got {type(strange[0]).__name__}.")
+    if any(isinstance(item, mne_bids.BIDSPath) for item in items):
+        raise TypeError(
+            "Pass a BIDSPath's root, and choose recordings with subjects= and the like."
+        )
     if not items:
         raise ValueError("data is empty. Pass at least one BIDS root or Raw.")
     roots = [Path(x).expanduser().resolve() for x in items if isinstance(x, str | os.PathLike)]
     return list(dict.fromkeys(roots)), [x for x in items if isinstance(x, mne.io.BaseRaw)]
+
+
+def check_outside(folder: Path, roots: Sequence[Path], option: str) -> None:
+    """Refuse to write into source data; BIDS sets ``derivatives`` aside for results."""
+    for root in roots:
+        if folder.is_relative_to(root) and not folder.is_relative_to(root / "derivatives"):
+            raise ValueError(
+                f"{folder} is inside the dataset {root}, which is never written to. Pass another "
+                f"{option}=."
+            )
 
 
 def find_sources(

@@ -1,6 +1,8 @@
 """Looking at many recordings, in parallel, without letting one of them end the job."""
 
+import errno
 import os
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -51,12 +53,14 @@ def reading_faults() -> Iterator[list[warnings.WarningMessage]]:
         warnings.simplefilter("always", RuntimeWarning)
         try:
             yield caught
-        except MemoryError:
-            raise
         except Exception as error:
-            text = " ".join(str(error).split())
-            explained = text and isinstance(error, ValueError | OSError | ImportError)
-            raise UnusableError(text if explained else f"Unreadable: {error!r}") from None
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise  # the machine's fault, not the recording's
+            # Our own messages give the remedy; a reader's seldom say that the file is at fault.
+            module = [*traceback.walk_tb(error.__traceback__)][-1][0].f_globals.get("__name__", "")
+            ours = module.startswith("mne_luna") and isinstance(error, ValueError | OSError)
+            text = str(error) if ours else f"Unreadable, perhaps damaged or cut short: {error!r}"
+            raise UnusableError(" ".join(text.split())) from None
 
 
 def notes_from(caught: Sequence[warnings.WarningMessage]) -> list[str]:

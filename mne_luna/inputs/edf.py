@@ -2,7 +2,7 @@
 
 MNE resamples an EDF's slower channels over just the span it is asked for, so a piece differs
 from the same span of the whole file. Nothing public tells which channels are slower: this
-module is the one place that looks at the private attributes of MNE's readers.
+module has to look at the private attributes of MNE's reader.
 """
 
 import tempfile

@@ -40,8 +40,8 @@ class EpochWindows(Windows[range]):
                 f"{self.derivation.inputs[channel]!r}. Drop the epoch with epochs.drop(), or "
                 "add the channel to info['bads']."
             )
-        data = self.derivation.apply(data)
-        flat = find_flat(data[..., : round(self.n_samples * self.sfreq / SFREQ)])
+        length = round(self.n_samples * self.sfreq / SFREQ)
+        data, flat = self._derive(data, lambda x: find_flat(x[..., :length]))
         signals = self.filter(data.reshape(-1, data.shape[-1]), 0, self.n_samples)
         signals = signals.reshape(*flat.shape, -1)
         return Batch(np.array(block), signals, standardise(signals, flat))

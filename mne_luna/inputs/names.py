@@ -13,7 +13,8 @@ _NUMBERED = re.compile(r"(\D*)(\d+)[AB]?")
 # Words for signals that are not EEG, each with an optional number or side after it.
 _OTHER_SIGNAL = re.compile(
     r"""(
-      \w*(ECG|EKG|EOG|EMG|EXG|EGG|PPG|GSR|EDA)\w* | [LR]OC | [LR]EYE | EYE\w* | [IS]O[12]
+      \w*(ECG|EKG|EOG|EMG|EXG|EGG|PPG|GSR|EDA)\w* | [LR]OC | ([LR]|LEFT|RIGHT)?EYE\w*
+    | [HV]EO | [IS]O[12]
     | (RESP|THOR|THER|ABD|CHEST|CHIN|SUBMENT|LEG|TIB|SNOR|NASAL|CANNULA|PLET|PULS|TEMP)\w*
     | \w*FLOW | AIR | SUM | CPAP | PRESS\w* | S[AP]O2 | OSAT | (ET)?CO2\w* | HR | BPM | IBI
     | HEART\w* | \w*TRIG\w* | STI | STIM\w* | STATUS | EVENTS? | MARK\w* | MK | SYNC\w*
@@ -81,9 +82,13 @@ def read_labels(
             sharing[(), part.after].add(part.electrodes[0])
     shared = {affix for affix, electrodes in sharing.items() if len(electrodes) > 1}
 
+    # Beside Cz itself, Cz_Offset is some measure of that channel.
+    plain = {p.electrodes for p in parts.values() if not p.before and not p.after}
+
     labels = dict.fromkeys(other, Label(other_signal=True))
     for name, part in parts.items():
-        if _is_clear(part, shared):
+        odd_suffix = part.after and not _COMMON_REFERENCE.fullmatch(part.after[0])
+        if _is_clear(part, shared) and not (odd_suffix and part.electrodes in plain):
             electrodes = (e if e in own_electrodes else SYNONYMS.get(e, e) for e in part.electrodes)
             labels[name] = Label(tuple(electrodes), reference=" ".join(part.after))
         else:

@@ -1,5 +1,6 @@
 """From a recording's channels to the model's: pick, place, derive and report."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import mne
@@ -10,6 +11,7 @@ from ..utils.checks import check_choice, listing
 from ..utils.logs import warn
 from .channels import Channels
 from .montages import Montage, matching_montages
+from .names import read_labels
 from .picking import Picks, pick_candidates
 from .referencing import REFERENCES, Derivation, derive
 from .sites import Layout, Site, find_sites
@@ -70,6 +72,7 @@ def plan_channels(
     unplaced = [name for name in candidates if name not in layout.sites]
     unknown = [name for name in unplaced if not layout.labels[name].other_signal]
     _refuse_if_mostly_unknown(info, layout, unknown or unplaced)
+    _refuse_two_heads(layout)
     derivation = derive(layout, reference)
 
     left_out |= dict.fromkeys(unplaced, "not EEG, by its name")
@@ -98,7 +101,9 @@ def _refuse_if_mostly_unknown(info: mne.Info, layout: Layout, unknown: Sequence[
     """Refuse a numbered cap, even if a few of its electrodes have standard names."""
     n_placed = len(layout.sites)
     n_numbered = sum(layout.labels[name].numbered for name in unknown)
-    if n_placed >= 8 or (n_placed and n_numbered < max(8, 4 * n_placed)):
+    labels = read_labels(tuple(info["ch_names"]))
+    n_standard = sum(bool(labels[name].electrodes) for name in layout.sites)
+    if n_standard >= 8 or (n_placed and n_numbered < max(8, 4 * n_placed)):
         return
     caps = matching_montages([n for n in info["ch_names"] if not layout.labels[n].other_signal])
     guess = " or ".join(f"montage={cap!r}" for cap in caps)
@@ -109,6 +114,19 @@ def _refuse_if_mostly_unknown(info: mne.Info, layout: Layout, unknown: Sequence[
         + " montage= with the cap's DigMontage or a dict of positions, or give the channels "
         "their 10-05 names."
     )
+
+
+def _refuse_two_heads(layout: Layout) -> None:
+    """Refuse a layout that is there twice, as when two people were recorded together."""
+    by_place = defaultdict(list)
+    for name, sites in layout.sites.items():
+        by_place[tuple(site.electrode for site in sites)].append(name)
+    doubled = [names for names in by_place.values() if len(names) > 1]
+    if len(doubled) >= max(4, len(by_place) / 2):
+        raise ValueError(
+            f"{len(doubled)} electrodes are there more than once, as in {listing(doubled[0])}. The "
+            "model takes one head at a time: choose one set with picks=."
+        )
 
 
 def _source(sites: tuple[Site, ...]) -> str:

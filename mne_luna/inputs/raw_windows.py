@@ -1,6 +1,7 @@
 """Continuous data as windows: on a regular grid, clear of gaps and joins."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -20,7 +21,7 @@ from .windows import Batch, Windows, find_flat, is_finite, standardise
 BLOCK_SECONDS = 60, 160
 BLOCK_SAMPLES = 2**23
 # How MNE, EEGLAB and BrainVision mark a jump in time.
-JOINS = ("edge", "bad boundary", "boundary", "new segment")
+JOIN = re.compile(r"edge|(edge |bad )?boundary|new segment/.*", re.IGNORECASE)
 NO_DATA = "bad_acq_skip"
 
 
@@ -76,7 +77,7 @@ class RawWindows(Windows[RawBlock]):
         if not self.blocks:
             raise ValueError(
                 f"All {len(self)} windows touch a BAD annotation. Pass a shorter window=, or "
-                "reject_by_annotation=False."
+                "give embed() reject_by_annotation=False."
             )
         self.n_planned = sum(len(block.rows) for block in self.blocks)
         if n_skipped := len(self) - self.n_planned:
@@ -112,11 +113,12 @@ class RawWindows(Windows[RawBlock]):
 
     def _prepare_clean(self, data: np.ndarray, first: int, rows: np.ndarray) -> Batch:
         """Prepare windows from finite data that begin at sample ``first``."""
-        data = self.derivation.apply(data)
         length = round(self.n_samples * self._ratio)
         stops = np.minimum(self._first[rows] + length, self._stop[rows])
-        spans = zip(self._first[rows] - first, stops - first, strict=True)
-        flat = np.array([find_flat(data[:, start:stop]) for start, stop in spans])
+        spans = np.column_stack([self._first[rows], stops]) - first
+        data, flat = self._derive(
+            data, lambda x: np.array([find_flat(x[:, a:b]) for a, b in spans])
+        )
         starts = self._starts[rows]
         offsets = np.rint((starts - starts[0]) / self._ratio).astype(int)
         filtered = self.filter(data, starts[0] - first, offsets[-1] + self.n_samples)
@@ -174,7 +176,7 @@ def _joins_and_gaps(raw: mne.io.BaseRaw, reject: bool) -> tuple[np.ndarray, np.n
     spans[:, 1] = np.maximum(spans[:, 1], spans[:, 0] + (ends > onsets))
     spans = spans.clip(0, raw.n_times)
     kinds = [text.lower() for text in raw.annotations.description]
-    is_join = np.array([kind.startswith(JOINS) for kind in kinds], bool)
+    is_join = np.array([bool(JOIN.fullmatch(kind)) for kind in kinds], bool)
     is_gap = np.array([kind.startswith("bad" if reject else NO_DATA) for kind in kinds], bool)
     joins = np.unique([0, *spans[is_join, 0], raw.n_times])
     return joins, np.vstack([spans[is_gap & ~is_join], np.column_stack([joins, joins])])

@@ -28,6 +28,8 @@ def open_windows(
     reject_by_annotation: bool = True,
 ) -> tuple[Channels, Windows]:
     """Check the options, place the channels and plan the windows."""
+    if isinstance(inst, list | tuple) and inst and isinstance(inst[0], Instance):
+        raise TypeError("inst must be one object, not a list. Loop over them, or concatenate them.")
     if not isinstance(inst, Instance):
         raise TypeError(
             f"inst must be one MNE Raw, Epochs or Evoked, got {type(inst).__name__}. The model "

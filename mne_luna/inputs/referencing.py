@@ -31,7 +31,9 @@ class Derivation:
     def apply(self, data: np.ndarray) -> np.ndarray:
         """Map (..., inputs, samples) to (..., channels, samples), reusing ``data``."""
         if self.averaged is not None:
-            data[..., self.averaged, :] -= data[..., self.averaged, :].mean(-2, keepdims=True)
+            # From one of them first, so that identical channels leave zeros, not rounding.
+            some = data[..., self.averaged, :] - data[..., self.averaged[:1], :]
+            data[..., self.averaged, :] = some - some.mean(-2, keepdims=True)
         if self.sums is None:
             return data
         rows = [sum(sign * data[..., row, :] for row, sign in terms) for terms in self.sums]

@@ -58,11 +58,13 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
 
     named = {n: labels[n].electrodes for n in names if n not in sites and labels[n].electrodes}
     needed = {electrode for pair in named.values() for electrode in pair}
-    if montage is not None and not sites and not needed & set(electrodes):
-        raise ValueError(
-            f"montage= has none of the channels: it names {listing(given, 4) or 'nothing'}, "
-            f"the data {listing(names, 4)}. Pass the cap's own montage, or rename the channels."
-        )
+    if montage is not None:
+        n_found = len(sites) + sum(not set(pair).isdisjoint(electrodes) for pair in named.values())
+        _check_montage_fits(given, names, n_found, len(sites) + len(named) - n_found)
+    if isinstance(montage, str) and (caps := montages.matching_montages(info["ch_names"])):
+        is_numbered = 2 * len(expected) < len(given)
+        if is_numbered and len(given) > 1.2 * len(info["ch_names"]):
+            notes.append(f"montage={montage!r} is a larger cap; the names fit {listing(caps)}.")
     if missing := sorted(needed - set(electrodes)):
         beside = alignment.template_beside(given, expected) if given else montages.template()
         if beside is None:
@@ -70,6 +72,18 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
         electrodes |= {e: Site(e, beside[e], "template") for e in missing}
     sites |= {name: tuple(electrodes[e] for e in pair) for name, pair in named.items()}
     return Layout({name: sites[name] for name in names if name in sites}, labels, notes)
+
+
+def _check_montage_fits(
+    given: Positions, names: Sequence[str], n_found: int, n_by_name: int
+) -> None:
+    """Refuse the montage of another cap, with which a few names may agree by chance."""
+    if not n_found or (n_found < n_by_name and 2 * n_found < len(given)):
+        raise ValueError(
+            f"montage= has {n_found or 'none'} of the channels: it names "
+            f"{listing(given, 4) or 'nothing'}, the data {listing(names, 4)}. Pass the cap's own "
+            "montage, or rename the channels to match."
+        )
 
 
 def _positions_in(info: mne.Info, names: Sequence[str], derived: set[str]) -> Positions:

@@ -1,7 +1,7 @@
 """What the windows of continuous data and of epochs have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any, Generic, TypeVar
@@ -89,6 +89,15 @@ class Windows(ABC, Generic[Block]):
     def close(self) -> None:
         """Free what reading needed."""
 
+    def _derive(
+        self, data: np.ndarray, flat_in: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the model's channels, and in which windows they are flat."""
+        # Subtracting the average would bring a dead channel back to life.
+        dead = self.derivation.averaged is not None and flat_in(data)
+        data = self.derivation.apply(data)
+        return data, flat_in(data) | dead
+
 
 def is_finite(data: np.ndarray) -> np.ndarray | None:
     """Return which samples are usable numbers, or None if all are."""
@@ -129,9 +138,9 @@ def nothing_usable(broken_channels: Collection[str]) -> str:
     )
 
 
-def _whole_patches(n_samples: int, n_channels: int, continuous: bool) -> int:
-    """Return how much of a window the model takes, within the limits."""
-    seconds, what = n_samples / SFREQ, "window" if continuous else "epoch"
+def check_length(n_samples: int, n_channels: int, what: str = "window") -> None:
+    """Refuse a window that is shorter than a patch, or beyond the limits."""
+    seconds = n_samples / SFREQ
     most = min(MAX_SECONDS, MAX_CHANNEL_SECONDS // n_channels)
     if n_samples < PATCH_SAMPLES:
         raise ValueError(
@@ -143,6 +152,12 @@ def _whole_patches(n_samples: int, n_channels: int, continuous: bool) -> int:
             f"Each {what} lasts {seconds:g} s, but the limit for {n_channels} channels is "
             f"{most} s. Use a shorter {what}: the model was trained on 5 s."
         )
+
+
+def _whole_patches(n_samples: int, n_channels: int, continuous: bool) -> int:
+    """Return how much of a window the model takes."""
+    what = "window" if continuous else "epoch"
+    check_length(n_samples, n_channels, what)
     if remainder := n_samples % PATCH_SAMPLES:
         logger.info(
             f"Dropping the last {1e3 * remainder / SFREQ:.0f} ms of each {what}, which is less "

@@ -137,8 +137,9 @@ def _released_config(fname: PathLike, tensors: Mapping[str, Tensor]) -> LunaConf
     config = max(votes, key=votes.__getitem__)
     if not votes[config]:
         raise ValueError(
-            f"{fname} does not hold a LUNA model of size {listing(RELEASED_SIZES)}: its tensors are "
-            f"{listing(tensors, 3) or 'none'}. Pass a released or a saved LUNA checkpoint."
+            f"{fname} does not hold a LUNA model: its tensors are "
+            f"{listing(tensors, 3) or 'none'}. Pass released weights, or a model that mne-luna "
+            "saved, such as a run's model.safetensors."
         )
     outputs = [v for k, v in tensors.items() if k.startswith("classifier.decoder_ffn.fc2")]
     n_classes = len(outputs[0]) if outputs and outputs[0].ndim else 0

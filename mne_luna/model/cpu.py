@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 import torch
 
-from ..utils.processes import Item, Result, map_ahead
+from ..utils.threads import Item, Result, map_ahead
 
 
 @cache

@@ -29,8 +29,8 @@ class RunFolder:
         self.figure = path / "loss.png"
         self.recordings = path / "recordings.tsv"
         self.skipped = path / "skipped.tsv"
-        # In this order, a kill while deleting them leaves nothing that passes for a run.
-        self._run = [self.model, self.state, self.figure, self.log, self.settings]
+        # The state goes first, so that a kill while deleting them leaves nothing to resume.
+        self._run = [self.state, self.model, self.figure, self.log, self.settings]
 
     @contextmanager
     def claim(self, *, resume: bool, overwrite: bool) -> Iterator[None]:
@@ -62,27 +62,30 @@ class RunFolder:
                 remove_leftovers(path)
             yield
 
-    def begin(self, fixed: dict[str, Any], free: dict[str, Any], *, resume: bool) -> None:
-        """Record the settings; a resumed run must have the same ``fixed`` ones."""
-        fixed, free = json.loads(
-            json.dumps([fixed, free], default=lambda x: np.asarray(x).tolist())
-        )
-        if resume and self.state.exists():
-            stored = json.loads(self.settings.read_bytes())
-            check_format_version(self.settings, stored.get("format_version"), FORMAT_VERSION)
-            if changes := [
-                f"{name} was {stored.get(name)!r} and is now {value!r}"
-                for name, value in fixed.items()
-                if stored.get(name) != value
-            ]:
-                raise ValueError(
-                    f"Cannot resume {self.path}: {'; '.join(changes)}. Repeat the original "
-                    "options on the same data, or start a new run from its model with init=."
-                )
-        else:
+    def check_resumable(self, fixed: dict[str, Any]) -> None:
+        """Refuse to resume a saved run with other values of these settings."""
+        if not self.state.exists():
+            return
+        stored = json.loads(self.settings.read_bytes())
+        check_format_version(self.settings, stored.get("format_version"), FORMAT_VERSION)
+        if changes := [
+            f"{name} was {stored.get(name)!r:.200} and is now {value!r:.200}"
+            for name, value in _plain(fixed).items()
+            if stored.get(name) != value
+        ]:
+            raise ValueError(
+                f"Cannot resume {self.path}: {'; '.join(changes)}. Repeat the original options on "
+                f"the data in its {self.recordings.name}, or start a new run from its model with "
+                "init=."
+            )
+
+    def begin(self, settings: dict[str, Any], *, resume: bool) -> None:
+        """Record the settings, after clearing away any run that is not being resumed."""
+        content = {"format_version": FORMAT_VERSION, **_plain(settings)}
+        if not (resume and self.state.exists()):
             for path in self._run:
                 path.unlink(missing_ok=True)
-        write_json(self.settings, {"format_version": FORMAT_VERSION, **fixed, **free})
+        write_json(self.settings, content)
 
     def append_log(self, columns: list[str], row: Mapping[str, float]) -> None:
         """Add a line to the log."""
@@ -100,3 +103,8 @@ class RunFolder:
     def read_log(self) -> np.ndarray:
         """Return the log's columns by name, with NaN where there is no value."""
         return np.genfromtxt(self.log, delimiter=",", names=True, ndmin=1)
+
+
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return settings as they read back from JSON."""
+    return json.loads(json.dumps(settings, default=lambda x: np.asarray(x).tolist()))

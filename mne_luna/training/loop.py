@@ -9,9 +9,11 @@ from typing import Any
 
 from mne.utils import logger
 
-from ..utils.processes import deferred_signals, prefetched
+from ..utils.logs import warn
+from ..utils.threads import prefetched
 from .display import Display
 from .folder import RunFolder
+from .signals import deferred_signals
 from .state import Progress, State
 from .step import Batch, Stepper, check_finite
 
@@ -29,13 +31,13 @@ class Run:
         self.columns = ["step", "seconds", "rate", *self.task.terms, *self.validation_terms]
         self.progress = Progress()
 
-    def train(self) -> Progress:
+    def train(self) -> None:
         """Train until the schedule ends, the minutes are up, or a signal comes."""
         self._begin()
         progress = self.progress
         if progress.finished:
             logger.info(f"The run in {self.folder.path} is finished already")
-            return progress
+            return
         limit = 60 * (self.settings.max_minutes or math.inf)
         if self.n_steps:  # the minutes are then those of this call, not of the whole run
             limit += progress.seconds
@@ -67,13 +69,21 @@ class Run:
                 )
                 if last:
                     break
+            self.ranks.add_up([0])  # no rank goes on to read the model before it is written
+            if progress.finished and (progress.best_loss or 0) > progress.start_loss:
+                warn(
+                    f"Training did not help: the validation loss was {progress.start_loss:.4g} at "
+                    f"the start, and {progress.best_loss:.4g} at best. Try a lower learning_rate=."
+                )
             if not progress.finished:
                 logger.info(
                     f"Stopped and saved at step {progress.step}; resuming goes on from there"
                 )
                 if stopped and not signals:
                     raise KeyboardInterrupt  # another rank got the signal
-        return progress
+        logger.info(
+            f"{self.folder.model} has the weights of step {progress.best_step or progress.step}"
+        )
 
     def _begin(self) -> None:
         saved = self.ranks.is_first and self.folder.state.exists()
@@ -101,7 +111,9 @@ class Run:
         """Score the model, and keep it if it is the best that training has made."""
         terms, progress = self.stepper.validate(), self.progress
         check_finite(terms[0], progress.step)
-        if progress.step and (progress.best_loss is None or terms[0] < progress.best_loss):
+        if not progress.step:
+            progress.start_loss = terms[0]
+        elif progress.best_loss is None or terms[0] < progress.best_loss:
             progress.best_step, progress.best_loss = progress.step, terms[0]
             if self.ranks.is_first:
                 self.task.model.save(self.folder.model, overwrite=True)

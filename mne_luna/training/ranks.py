@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -15,6 +15,7 @@ Value = TypeVar("Value")
 
 # Ranks meet only after the cache is built; this covers nodes that each build their own.
 MEETING_TIMEOUT = timedelta(days=7)
+STEP_TIMEOUT = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Ranks:
     rank: int
     size: int
     local_rank: int
+    group: Any = None  # torch's process group, once they have met
 
     @classmethod
     def from_environment(cls) -> "Ranks":
@@ -37,17 +39,18 @@ class Ranks:
         return self.rank == 0
 
     @contextmanager
-    def joined(self, device: torch.device) -> Iterator[None]:
+    def joined(self, device: torch.device) -> Iterator["Ranks"]:
         """Connect the ranks for the length of the block."""
         if self.size == 1 or dist.is_initialized():
-            yield
+            yield self
             return
         if device.type == "cuda":
             torch.cuda.set_device(device)
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
         dist.init_process_group(backend, timeout=MEETING_TIMEOUT)
         try:
-            yield
+            self.add_up([0])
+            yield replace(self, group=dist.new_group(timeout=STEP_TIMEOUT))
         finally:
             dist.destroy_process_group()
 
@@ -55,18 +58,20 @@ class Ranks:
         """Return a module whose gradients are averaged over the ranks."""
         if self.size == 1:
             return module
-        return nn.parallel.DistributedDataParallel(module, gradient_as_bucket_view=True)
+        return nn.parallel.DistributedDataParallel(
+            module, process_group=self.group, gradient_as_bucket_view=True
+        )
 
     def add_up(self, values: Sequence[float]) -> list[float]:
         """Return the sums of these numbers over the ranks."""
         sums = torch.tensor(values, dtype=torch.float64)
         if self.size > 1:
-            dist.all_reduce(sums)
+            dist.all_reduce(sums, group=self.group)
         return sums.tolist()
 
     def from_first(self, value: Value) -> Value:
         """Return the first rank's value."""
         box = [value]
         if self.size > 1:
-            dist.broadcast_object_list(box, device=torch.device("cpu"))
+            dist.broadcast_object_list(box, group=self.group, device=torch.device("cpu"))
         return box[0]

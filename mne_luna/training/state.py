@@ -21,6 +21,7 @@ class Progress:
 
     step: int = 0
     seconds: float = 0.0
+    start_loss: float = 0.0
     best_step: int | None = None
     best_loss: float | None = None
     log_bytes: int = 0

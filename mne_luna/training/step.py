@@ -109,7 +109,8 @@ class Stepper:
         return [total / n_windows for total in totals]
 
     def _pieces(self, batch: Batch) -> Iterable[Batch]:
-        n_pieces = math.ceil(len(batch[0]) / windows_per_pass(*batch[0].shape[1:], self.device))
+        n_windows, n_channels, n_samples = batch[0].shape
+        n_pieces = math.ceil(n_windows / windows_per_pass(n_channels, n_samples, self.device))
         moved = (x.to(self.device, non_blocking=True) for x in batch)
         return zip(*(x.tensor_split(n_pieces) for x in moved), strict=True)
 

@@ -60,7 +60,8 @@ def _column_from_dict(stored: dict[str, Any]) -> "pd.Series":
         )
     elif dtype.startswith("interval"):
         values = [value and pd.Interval(*value) for value in values]
-    return pd.Series(values, dtype=dtype, name=stored["name"])
+    name = stored["name"]
+    return pd.Series(values, dtype=dtype, name=tuple(name) if isinstance(name, list) else name)
 
 
 def _plain(value: Any, column: object) -> Any:

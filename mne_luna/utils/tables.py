@@ -22,6 +22,8 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     Column names are in lower case, cells are stripped, and missing values are empty.
     """
     text, wanted = _text(path), {name.lower() for name in required}
+    if not text.strip():
+        return []
     nearest: list[str] = []
     for separator in "\t;,":
         reader = csv.reader(

@@ -9,14 +9,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# The centre of the sphere that best fits the template's scalp, in the head frame.
-HEAD_CENTRE = np.array([0.0, 0.015, 0.045])
+# The template's centre in the head frame, and the angle from the vertex drawn as the outline.
+HEAD_CENTRE = np.array([0.0, 0.015, 0.035])
+OUTLINE_ANGLE = np.radians(100)
 
 
 def flatten_head(positions: np.ndarray) -> np.ndarray:
-    """Project (n, 3) positions to a view from above, with the head's equator at radius 1."""
+    """Project (n, 3) positions to a view from above, with the head's outline at radius 1."""
     x, y, z = (positions - HEAD_CENTRE).T
-    radius, azimuth = np.arctan2(np.hypot(x, y), z) / (np.pi / 2), np.arctan2(y, x)
+    radius, azimuth = np.arctan2(np.hypot(x, y), z) / OUTLINE_ANGLE, np.arctan2(y, x)
     return np.column_stack([radius * np.cos(azimuth), radius * np.sin(azimuth)])
 
 
@@ -63,6 +64,6 @@ def _draw_head(axes: "Axes") -> None:
     angles = np.linspace(0, 2 * np.pi, 120)
     x, y = np.cos(angles), np.sin(angles)
     nose = [-0.12, 0, 0.12], [0.993, 1.12, 0.993]
-    ear = 1 + 0.07 * np.abs(x), 0.16 * y
+    ear = 0.99 + 0.08 * np.sin(angles / 2), 0.15 * np.cos(angles / 2)
     for outline in ((x, y), nose, ear, (-ear[0], ear[1])):
         axes.plot(*outline, color="0.65", linewidth=1)

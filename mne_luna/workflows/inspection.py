@@ -1,6 +1,5 @@
 """Saying what BIDS roots hold, without training."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 from mne.utils import verbose
@@ -12,6 +11,7 @@ from ..inputs.montages import Montage
 from ..inputs.picking import Picks
 from ..inputs.recording import DEFAULT_WINDOW
 from ..utils.checks import listing
+from .reports import summarise_notes
 
 
 @dataclass
@@ -63,9 +63,8 @@ class Inventory:
             for reason in dict.fromkeys(layout.left_out.values()):
                 names = [name for name, why in layout.left_out.items() if why == reason]
                 lines.append(f"  left out ({reason}): {listing(names, 20)}")
-        if notes := Counter(note for notes in self.notes.values() for note in notes):
-            lines += ["", "Notes:"]
-            lines += [f"  in {n} recordings: {note}" for note, n in notes.most_common()]
+        if self.notes:
+            lines += ["", "Notes:", *(f"  {note}" for note in summarise_notes(self.notes))]
         if self.skipped:
             lines += ["", "Would be skipped:"]
             lines += [f"  {name}: {reason}" for name, reason in self.skipped.items()]

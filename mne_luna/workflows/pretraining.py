@@ -1,21 +1,18 @@
 """Self-supervised pretraining on BIDS roots or Raws, as one job."""
 
 import copy
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import mne
 import torch
 from mne.utils import logger, verbose
 
 from ..datasets.augmentation import Augmentation
 from ..datasets.bids import Filter, Filters
-from ..datasets.corpus import build_corpus
-from ..datasets.people import GroupBy, find_people
-from ..datasets.sources import Data, PerRoot, Reading, find_sources, split_data
+from ..datasets.people import GroupBy
+from ..datasets.sources import Data, PerRoot, Reading
 from ..inference.devices import choose_device, choose_precision
-from ..inference.weights import cache_folder, load_model, model_name
+from ..inference.weights import expected_path, load_model, model_name
 from ..inputs.montages import Montage
 from ..inputs.picking import Picks
 from ..inputs.recording import DEFAULT_WINDOW
@@ -24,14 +21,12 @@ from ..model.luna import Luna
 from ..training.folder import RunFolder
 from ..training.loop import Run
 from ..training.pretraining import Pretraining
-from ..training.ranks import Ranks
 from ..training.settings import CONTINUED_RATE, SCRATCH_RATE, Settings
 from ..training.step import Stepper, seed_torch
 from ..utils.checks import check_choice, check_flag, check_fraction
 from ..utils.files import PathLike, atomic_write
-from ..utils.logs import versions
 from ..viz.training import plot_pretraining
-from . import preparation
+from .job import Job
 
 
 @verbose
@@ -163,85 +158,53 @@ def pretrain(
         seed=seed,
     )
     augmentation = Augmentation(min_channels, min_seconds, bipolar)
-    reading = Reading(picks, montage, reference, window)
     check_fraction("dropout", dropout)
-    for name, flag in {
-        "resume": resume,
-        "overwrite": overwrite,
-        "prepare_only": prepare_only,
-    }.items():
-        check_flag(name, flag)
-    ranks = Ranks.from_environment()
-    device = choose_device(
-        "cpu" if prepare_only else device, gpu=ranks.local_rank if ranks.size > 1 else None
+    check_flag("resume", resume)
+    check_flag("overwrite", overwrite)
+    job = Job(
+        data,
+        out,
+        filters=Filters(subjects, sessions, tasks, acquisitions, runs),
+        reading=Reading(picks, montage, reference, window),
+        per_root=per_root,
+        group_by=group_by,
+        cache_dir=cache_dir,
+        n_jobs=n_jobs,
     )
+    if prepare_only:
+        with job.holding_folder(resume=True, overwrite=False):
+            logger.info(f"{len(job.prepare().entries)} recordings are ready in {job.cache}")
+        return None
+
+    device = choose_device(device, gpu=job.ranks.local_rank if job.ranks.size > 1 else None)
     precision = choose_precision(precision, device)
-    folder = RunFolder(Path(out).expanduser().resolve())
-    cache = Path(cache_dir or cache_folder() / "windows").expanduser().resolve()
-    roots = split_data(data)[0]
-    preparation.check_outside(folder.path, roots, "out")
-    preparation.check_outside(cache, roots, "cache_dir")
-    filters = Filters(subjects, sessions, tasks, acquisitions, runs)
-
-    with ExitStack() as stack:
-        if not ranks.is_first:
-            stack.enter_context(mne.use_log_level("error"))
-        sources = find_sources(data, filters, reading, per_root)
-        people = find_people(sources, group_by)
-        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
         seed_torch(seed, device)
-        model = None if prepare_only else _starting_model(size, init)
-        if ranks.is_first:
-            stack.enter_context(folder.claim(resume=resume, overwrite=overwrite))
-
-        corpus = build_corpus(sources, cache, n_jobs=n_jobs, start=ranks.rank / ranks.size)
-        preparation.report_corpus(sources, corpus, folder.skipped if ranks.is_first else None)
-        if model is None:
-            logger.info(f"{len(corpus.entries)} recordings are ready in {cache}")
-            return None
-        split = preparation.split_by_person(corpus, people, seed)
-        stack.enter_context(ranks.joined(device))
-        if ranks.from_first(split.digest()) != split.digest():
-            raise RuntimeError("The ranks found different data. Give all the same files.")
-
-        start = None if init is None else model_name(init)
-        datasets = preparation.subjects_by_dataset(sources, corpus)
-        model.history.append({"job": "pretrain", "init": start, "subjects": datasets})
+        model = _starting_model(size, init, job.folder)
         model.set_dropout(dropout)
-        if ranks.is_first:
-            fixed = {
-                "config": asdict(model.config),
-                "init": start,
-                **asdict(settings),
-                **asdict(augmentation),
-                "dropout": dropout,
-                "window": window,
-                "ranks": ranks.size,
-                "data_digest": split.digest(),
-            }
-            free = {
-                "roots": preparation.readings_by_root(sources),
-                "filters": filters._asdict(),
-                "group_by": group_by,
-                "cache_dir": str(cache),
-                "device": device.type,
-                "precision": precision,
-                "versions": versions(),
-            }
-            if not settings.follows_clock:
-                free["max_minutes"] = fixed.pop("max_minutes")
-            folder.begin(fixed, free, resume=resume)
-            preparation.report_split(sources, people, split, folder.recordings)
-            stack.callback(_save_figure, folder)
-
-        training, validation = (list(side.values()) for side in vars(split).values())
-        task = Pretraining(model, training, validation, augmentation, settings, ranks.size)
-        progress = Run(Stepper(task, settings, device, precision, ranks), folder).train()
-        logger.info(f"{folder.model} has the weights of step {progress.best_step or progress.step}")
-    return folder.model
+        start = None if init is None else model_name(init)
+        fixed = {"config": asdict(model.config), "init": start, "dropout": dropout}
+        fixed |= asdict(settings) | asdict(augmentation)
+        free: dict[str, object] = {"device": device.type, "precision": precision}
+        if not settings.follows_clock:
+            free["max_minutes"] = fixed.pop("max_minutes")
+        with job.running(fixed, free, seed, device, resume=resume, overwrite=overwrite) as split:
+            model.history.append(
+                {"job": "pretrain", "init": start, "subjects": job.subjects(split)}
+            )
+            training, validation = list(split.training.values()), list(split.validation.values())
+            task = Pretraining(model, training, validation, augmentation, settings, job.ranks.size)
+            try:
+                Run(Stepper(task, settings, device, precision, job.ranks), job.folder).train()
+            finally:
+                if job.ranks.is_first and job.folder.log.exists():
+                    _save_figure(job.folder)
+    return job.folder.model
 
 
-def _starting_model(size: str | LunaConfig | None, init: PathLike | Luna | None) -> Luna:
+def _starting_model(
+    size: str | LunaConfig | None, init: PathLike | Luna | None, folder: RunFolder
+) -> Luna:
     if init is None:
         if not isinstance(size, LunaConfig):
             check_choice("size", size or "base", SIZES)
@@ -249,6 +212,10 @@ def _starting_model(size: str | LunaConfig | None, init: PathLike | Luna | None)
         return Luna(replace(size, decoder=True, n_classes=0))
     if size is not None:
         raise ValueError("Pass size= to train from scratch or init= to go on, not both.")
+    if not isinstance(init, Luna) and expected_path(init).resolve() == folder.model:
+        raise ValueError(
+            f"The run would replace its own starting model, {init}. Pass another out=."
+        )
     model = copy.deepcopy(init).requires_grad_() if isinstance(init, Luna) else load_model(init)
     if model.decoder is None or model.classifier is not None:
         raise ValueError("init= is a fine-tuned model. Pass a pretrained one, with its decoder.")
@@ -256,6 +223,5 @@ def _starting_model(size: str | LunaConfig | None, init: PathLike | Luna | None)
 
 
 def _save_figure(folder: RunFolder) -> None:
-    if folder.log.exists():
-        with atomic_write(folder.figure, overwrite=True) as scratch:
-            plot_pretraining(folder.read_log()).savefig(scratch, format="png", dpi=120)
+    with atomic_write(folder.figure, overwrite=True) as scratch:
+        plot_pretraining(folder.read_log()).savefig(scratch, format="png", dpi=120)

@@ -69,6 +69,7 @@ def test_only_what_changed_is_prepared_again(tmp_path):
         1,
         1,
     ]
+    assert len(list(cache.rglob("*.bin"))) == 4
     assert np.isfinite(everything(second[2]).signals).all()
     assert snapshot(cache)[Path(first[3].path)] == before[Path(first[3].path)]
     assert entries(root, cache, reference="average")[3].digest != first[3].digest
@@ -94,10 +95,11 @@ def test_free_space_is_checked_first(tmp_path, monkeypatch):
     st.lists(st.tuples(st.integers(1, 70), st.sampled_from([1, 19, 64])), min_size=1, max_size=6),
     st.integers(1, 40),
     st.integers(0, 3),
+    st.integers(1, 3),
 )
-def test_a_pass_has_every_window_once(shapes, batch_size, lap):
+def test_a_pass_has_every_window_once(shapes, batch_size, lap, n_ranks):
     spans = [(Entry(str(i), n + 2, c, 40, ""), range(2, n + 2)) for i, (n, c) in enumerate(shapes)]
-    sampler = Sampler(spans, batch_size, seed=0)
+    sampler = Sampler(spans, batch_size, 0, n_ranks)
     batches = [sampler[lap * len(sampler) + i] for i in range(len(sampler))]
     assert all(1 <= len(batch) <= batch_size for batch in batches)
     assert all(len({entry.n_channels for entry, _ in batch}) == 1 for batch in batches)

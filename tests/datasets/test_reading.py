@@ -72,7 +72,12 @@ def test_options_for_one_root(tmp_path):
 
 def test_unusable_recordings_are_skipped_with_reasons(tmp_path):
     root = write_root(tmp_path / "root")
-    reasons = {"link": "datalad get", "junk": "", "cut": "", "short": "less than a window"}
+    reasons = {
+        "link": "datalad get",
+        "junk": "Unreadable",
+        "cut": "cut short",
+        "short": "less than a window",
+    }
     reasons |= {"json": "not valid JSON", "flat": "flat"}
     for subject in reasons:
         recording(root, subject).parent.mkdir(parents=True)
@@ -85,13 +90,17 @@ def test_unusable_recordings_are_skipped_with_reasons(tmp_path):
     simulate().save(cut)
     cut.write_bytes(cut.read_bytes()[:100_000])
 
+    reasons["moved"] = "folder of sub-01"
+    write_edf(recording(root, "01").with_name("sub-moved_task-rest_eeg.edf"))
+    recording(root, "02", suffix="events.tsv").touch()
+
     before = snapshot(root)
-    with pytest.warns(RuntimeWarning, match="Skipped 6 of 9"):
+    with pytest.warns(RuntimeWarning, match="Skipped 7 of 10"):
         assert run(root, tmp_path / "out").exists()
     skipped = {row["recording"]: row["reason"] for row in read_rows(tmp_path / "out/skipped.tsv")}
     for subject, reason in reasons.items():
         (found,) = (why for name, why in skipped.items() if f"sub-{subject}_" in name)
-        assert found and reason in found
+        assert reason in found
     assert set(inspect_files(root, window=2).skipped) == {n for n in skipped if "sub-flat" not in n}
     assert snapshot(root) == before
     with pytest.raises(ValueError, match="None of the 1 recordings.*datalad"):

@@ -94,3 +94,10 @@ def test_data_frame(tiny, epochs):
     row = patches.to_data_frame().iloc[12 + 2]
     assert (row["onset"], row["time"], row["who"]) == (0, 80 / 256, "007")
     assert row["luna_5"] == patches[1, 2, 5]
+
+
+def test_metadata_with_two_levels_of_columns(tiny, epochs, tmp_path):
+    emb = embed(epochs, tiny)
+    emb.metadata = METADATA.groupby(["big", "ok"])[["onset"]].agg(["min", "max"])
+    emb.save(tmp_path / "emb.npz")
+    pd.testing.assert_frame_equal(read_embeddings(tmp_path / "emb.npz").metadata, emb.metadata)

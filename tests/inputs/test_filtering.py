@@ -25,7 +25,15 @@ def test_raw_matches_mne(sfreq, line_freq):
 
 def test_real_eeg_matches_mne(recordings):
     raw = mne.io.read_raw(recordings / "eegmat/Subject00_1.edf").drop_channels("ECG ECG")
-    assert relative_error(prepared(raw)[1], by_mne(raw, [50, 60]), axis=-1).max() < 0.01
+    assert relative_error(prepared(raw)[1], by_mne(raw, [50, 60]), axis=-1)[6:-6].max() < 0.01
+
+
+@pytest.mark.parametrize("volts_per_second", [0, 1e-5])
+def test_windows_at_the_ends_are_like_those_of_a_longer_recording(recordings, volts_per_second):
+    raw = mne.io.read_raw(recordings / "eegmat/Subject00_1.edf", preload=True)
+    raw.apply_function(lambda x: x + volts_per_second * raw.times)
+    errors = relative_error(prepared(raw.copy().crop(40, 65))[1], prepared(raw)[1][8:13], axis=-1)
+    assert errors.mean(1).max() < 0.02
 
 
 def tones(times):

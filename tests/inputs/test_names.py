@@ -104,3 +104,25 @@ def test_a_depth_electrode_beside_scalp_channels():
     with pytest.warns(RuntimeWarning, match="'A1', 'A2', 'A3'"):
         channels = resolve([*TEN_TWENTY, *(f"A{i}" for i in range(1, 9))])
     assert channels.ch_names == TEN_TWENTY
+
+
+def test_a_measure_of_a_channel_is_not_that_channel():
+    with pytest.warns(RuntimeWarning, match="'Fz_Off', 'Cz_Off'"):
+        assert resolve(["Fz", "Cz", "Fz_Off", "Cz_Off"]).ch_names == ["Fz", "Cz"]
+
+
+def test_two_heads_are_refused():
+    names = [f"{person}-{name}" for person in "12" for name in TEN_TWENTY]
+    with pytest.raises(ValueError, match="'1-Fp1', '2-Fp1'.*picks="):
+        resolve(names)
+    assert len(resolve(names, picks=names[19:])) == 19
+
+
+def test_the_montage_of_another_cap_is_refused():
+    with pytest.raises(ValueError, match="has 2 of the channels"):
+        resolve(TEN_TWENTY, montage="biosemi128")
+    names = mne.channels.make_standard_montage("biosemi128").ch_names
+    with pytest.raises(ValueError, match="fit montage='biosemi128'"):
+        resolve(names, montage="colin27_1005")
+    with pytest.warns(RuntimeWarning, match="larger cap.*'biosemi128'"):
+        resolve(names, montage="biosemi256")

@@ -170,3 +170,17 @@ def test_lazy_epochs_of_such_an_edf_are_refused(tiny, sleep_edf):
     epochs = epochs_of(mne.io.read_raw(sleep_edf), 30.0, preload=False)
     with pytest.raises(ValueError, match="preload=True"):
         mne_luna.embed(epochs, tiny)
+
+
+def test_events_that_only_sound_like_joins(tiny):
+    raw = annotate(simulate(seconds=20), [3, 8], [0, 0], ["edge_stimulus", "boundary/left"])
+    assert list(mne_luna.embed(raw, tiny).onsets) == [0, 5, 10, 15]
+
+
+def test_the_average_reference_revives_nothing():
+    raw = simulate(seconds=15)
+    raw[2, :1250] = 0.0
+    raw[:, 1250:2500] = raw.get_data(0, 1250, 2500)  # all bridged
+    onsets, signals = prepared(raw, reference="average")
+    assert list(onsets) == [0, 10]
+    assert np.argwhere(~signals.any(-1)).tolist() == [[0, 2]]

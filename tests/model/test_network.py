@@ -70,6 +70,15 @@ def test_only_training_is_random():
     assert torch.equal(model.encode(*inputs), model.encode(*inputs))
 
 
+def test_drop_path_skips_a_block_for_some_windows():
+    torch.manual_seed(0)
+    block = mne_luna.Luna(mne_luna.LunaConfig(16, 2, 1)).blocks[0]
+    block.drop_path = 0.5
+    x = torch.randn(400, 3, 32)
+    assert 70 < (block(x) == x).flatten(1).all(1).sum() < 130  # both branches, a quarter of them
+    assert not (block.eval()(x) == x).flatten(1).all(1).any()
+
+
 def test_autocast_reaches_the_workers(tiny):
     inputs = batch(4, 4, 3)
     with torch.no_grad():

@@ -11,6 +11,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import mne_luna
 from mne_luna.datasets.sampling import Sampler
+from mne_luna.model import passes
 
 out, *roots = map(Path, sys.argv[1:])
 seen = {"windows": [], "weights": [], "written": []}
@@ -19,7 +20,7 @@ draw = Sampler.__getitem__
 
 def noting_windows(sampler, number):
     windows = draw(sampler, number)
-    if sampler.n_windows > 20 and number < len(sampler):  # the first pass of training
+    if len(sampler) > 4 and number < len(sampler):  # the first pass of training
         seen["windows"] += [f"{entry.path} {index}" for entry, index in windows]
     return windows
 
@@ -34,6 +35,7 @@ def note_writes(event, args):
         seen["written"].append(str(args[0]))
 
 
+passes.LIMITS["cpu"] = (24, 100)  # so that the ranks cut their batches into unequal pieces
 Sampler.__getitem__ = noting_windows
 register_optimizer_step_post_hook(note_weights)
 sys.addaudithook(note_writes)
@@ -48,4 +50,5 @@ mne_luna.pretrain(
     min_seconds=0.5,
     device=os.environ["DEVICE"],
 )
+mne_luna.load_model(out / "model.safetensors")
 out.with_name(f"rank{os.environ['RANK']}.json").write_text(json.dumps(seen))

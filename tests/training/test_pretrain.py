@@ -4,13 +4,17 @@ import mne
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file
 
 import mne_luna
+from mne_luna.model import passes, tokens
 
 from ..bids import read_rows, run, snapshot, write_root
-from ..helpers import TEN_TWENTY, simulate
+from ..helpers import TEN_TWENTY, relative_error, simulate
 
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+BRIEF = pytest.mark.filterwarnings("ignore:Training did not help")
 
 
 @pytest.fixture
@@ -29,7 +33,7 @@ def sides(out):
 def test_it_learns_on_mixed_caps(tmp_path, device):
     raws = [simulate(TEN_TWENTY[: 4 + i % 2 * 3], 60, 200 + 50 * i, seed=i) for i in range(4)]
     for raw in raws:  # one slow source that all channels share
-        raw._data += 1e-2 * simulate(["Cz"], 60, raw.info["sfreq"]).filter(1, 3).get_data()
+        raw._data += 100 * simulate(["Cz"], 60, raw.info["sfreq"]).filter(1, 3).get_data()
     options = {
         "max_steps": 150,
         "learning_rate": 3e-3,
@@ -48,6 +52,7 @@ def test_it_learns_on_mixed_caps(tmp_path, device):
     assert json.loads((tmp_path / "settings.json").read_text())["learning_rate"] == 3e-3
 
 
+@BRIEF
 def test_the_seed_decides_and_the_callers_generator_is_left_alone(root, tmp_path):
     state = torch.get_rng_state()
     options = {"min_channels": 1, "min_seconds": 0.2, "bipolar": 0.5}
@@ -58,6 +63,7 @@ def test_the_seed_decides_and_the_callers_generator_is_left_alone(root, tmp_path
     assert torch.equal(torch.get_rng_state(), state)
 
 
+@BRIEF
 def test_the_best_weights_are_kept(root, tmp_path):
     path = run(root, tmp_path / "a", max_steps=8, validate_every=1, learning_rate=3.0, warmup=1)
     losses = [float(row["validation_loss"]) for row in read_rows(tmp_path / "a/log.csv")[1:]]
@@ -66,6 +72,7 @@ def test_the_best_weights_are_kept(root, tmp_path):
     assert float(read_rows(tmp_path / "b/log.csv")[0]["validation_loss"]) == min(losses)
 
 
+@BRIEF
 def test_going_on_from_a_model_leaves_it_unchanged(root, tmp_path, tiny):
     before = tiny.mask_token.clone()
     model = mne_luna.load_model(run(root, tmp_path / "out", size=None, init=tiny))
@@ -74,6 +81,7 @@ def test_going_on_from_a_model_leaves_it_unchanged(root, tmp_path, tiny):
     assert model.history[-1]["subjects"] == {"root": ["01", "02", "03"]}
 
 
+@BRIEF
 def test_limits(root, tmp_path):
     run(root, tmp_path / "a", max_steps=99, max_passes=2, accumulate=2)  # 20 windows to train on
     assert read_rows(tmp_path / "a/log.csv")[-1]["step"] == "5"
@@ -99,10 +107,14 @@ def test_a_run_is_never_overwritten_unasked(root, tmp_path):
         run(root, out)
     with pytest.raises(ValueError, match="seed was 0 and is now 1"):
         run(root, out, seed=1, resume=True)
-    with pytest.raises(ValueError, match="data_digest"):
+    with pytest.raises(ValueError, match="reading was .*'average'"):
         run(root, out, reference="average", resume=True)
     with pytest.raises(ValueError, match="None of the 3"):
         run(root, out, window=100, overwrite=True)
+    with pytest.raises(ValueError, match="usable_recordings was 3 and is now 2"):
+        run(root, out, subjects=[1, 2], resume=True)
+    with pytest.raises(ValueError, match="its own starting model"):
+        run(root, out, size=None, init=out / "model.safetensors", overwrite=True)
     assert run(root, out, resume=True).read_bytes() == first
     (out / "state.safetensors").unlink()
     with pytest.raises(FileExistsError, match="cannot be resumed"):
@@ -111,10 +123,39 @@ def test_a_run_is_never_overwritten_unasked(root, tmp_path):
     assert (out / "notes.txt").read_text() == "mine"
 
 
+@BRIEF
 def test_divergence_damages_nothing(root, tmp_path):
     with pytest.raises(FloatingPointError, match="lower learning_rate="):
         run(root, tmp_path, max_steps=200, validate_every=1, learning_rate=1e5, warmup=1)
     assert np.isfinite(mne_luna.embed(simulate(), tmp_path / "model.safetensors")).all()
+
+
+def test_a_run_that_makes_the_model_worse_says_so(root, tmp_path):
+    with pytest.warns(RuntimeWarning, match="did not help"):
+        run(root, tmp_path, size=None, init="mini", learning_rate=0.3)
+
+
+def test_pieces_do_not_change_the_gradient(root, tmp_path, monkeypatch):
+    monkeypatch.setattr(tokens, "POSITION_JITTER", 0)
+    options = {"max_steps": 1, "dropout": 0, "batch_size": 10}
+
+    def gradient(name, **more):
+        run(root, tmp_path / name, **options | more)
+        state = load_file(tmp_path / name / "state.safetensors")
+        return np.concatenate([state[k].ravel() for k in sorted(state) if "exp_avg." in k])
+
+    whole, twice = gradient("whole"), gradient("twice", accumulate=2)
+    assert relative_error(twice, whole) > 1e-2
+    monkeypatch.setitem(passes.LIMITS, "cpu", (36, 10**6))  # 3 windows
+    assert relative_error(gradient("pieces"), whole) < 1e-4
+    assert relative_error(gradient("both", accumulate=2), twice) < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_copies_stay_on_one_side(tmp_path, seed):
+    run([simulate(), simulate(seed=1), simulate()], tmp_path, group_by=list("abc"), seed=seed)
+    found = {row["person"]: row["side"] for row in read_rows(tmp_path / "recordings.tsv")}
+    assert found["a"] == found["c"] != found["b"]
 
 
 def test_prepare_only(root, tmp_path):
@@ -157,6 +198,8 @@ def test_raws_are_grouped_by_their_subject_info(tmp_path):
     raws = [simulate(seed=seed) for seed in range(4)]
     with pytest.warns(RuntimeWarning, match="group_by="):
         run(raws, tmp_path / "unknown")
+    with pytest.raises(ValueError, match="no person for Raw 3"):
+        run(raws, tmp_path / "gap", group_by=[1, 2, 3, np.nan])
     for raw, person in zip(raws, "abab", strict=True):
         raw.info["subject_info"] = {"his_id": person}
     run(raws, tmp_path / "known")
@@ -187,7 +230,8 @@ def test_nothing_is_written_into_a_root(root, tmp_path):
         ({"max_steps": 0}, "max_steps"),
         ({"learning_rate": -1}, "learning_rate"),
         ({"bipolar": 2}, "from 0 to 1"),
-        ({"window": 0}, "window"),
+        ({"window": 0.1}, "longer window"),
+        ({"subjects": []}, "empty"),
         ({"reference": "Cz"}, "'tcp'"),
         ({"per_root": {"elsewhere": {}}}, "not among"),
         ({"group_by": ["a"]}, "participants.tsv"),

@@ -1,11 +1,8 @@
-"""Working ahead in threads, and putting off signals until it is safe to stop."""
+"""Working ahead in threads."""
 
-import signal
-import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -34,29 +31,3 @@ def prefetched(
     """Map in threads of its own while the caller works on earlier results."""
     with ThreadPoolExecutor(n_threads) as pool:
         yield from map_ahead(pool, function, items, 2 * n_threads)
-
-
-@contextmanager
-def deferred_signals() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM in a list, and deliver the first when the block ends.
-
-    Launchers send a signal more than once, so only a third one is delivered at once.
-    """
-    received: list[int] = []
-    if threading.current_thread() is not threading.main_thread():
-        yield received
-        return
-
-    def note(number: int, frame: object) -> None:
-        received.append(number)
-        if len(received) > 2:
-            raise KeyboardInterrupt
-
-    previous = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-    if received:
-        signal.raise_signal(received[0])
