@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import mne_bids
 import numpy as np
+from mne.utils import logger
 
 from ..utils.checks import listing
 from ..utils.logs import warn
@@ -105,7 +106,8 @@ def dataset_name(root: Path) -> str:
     """Return the name that a dataset gives itself, or else that of its folder."""
     try:
         return str(read_json(root / "dataset_description.json").get("name") or root.name)
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        logger.info(f"Calling the dataset {root.name!r}, after its folder: {error}")
         return root.name
 
 

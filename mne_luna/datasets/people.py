@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..utils.checks import listing
 from ..utils.logs import warn
-from ..utils.tables import MISSING, read_table
+from ..utils.tables import MISSING, column_key, read_table
 from .bids import BidsFile, plain_label
 from .sources import Source
 
@@ -58,7 +58,7 @@ def _read_column(root: Path, name: str) -> dict[str, set[str]]:
     values = defaultdict(set)
     for row in read_table(path, ["participant_id", name]):
         for key in (row["participant_id"], plain_label(row["participant_id"])):
-            values[key].add(plain_label(row[name.lower()]))
+            values[key].add(plain_label(row[column_key(name)]))
     return values
 
 

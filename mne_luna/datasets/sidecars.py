@@ -65,6 +65,8 @@ def _by_channel(raw: mne.io.BaseRaw, rows: list[Row]) -> dict[str, Row]:
 
 def _apply_channels(raw: mne.io.BaseRaw, path: Path) -> None:
     table = read_table(path, ["name", "type"])
+    if not table:
+        raise ValueError(f"{path} lists no channel. Fill it in, or delete it.")
     rows = _by_channel(raw, table)
     strangers = [row["name"] for row in table if row not in rows.values()]
     if strangers and len(rows) < len(raw.ch_names):
@@ -77,7 +79,7 @@ def _apply_channels(raw: mne.io.BaseRaw, path: Path) -> None:
                 f"{listing(unlisted, 4)}. Make the names agree."
             )
         rows = in_order
-    kinds = {name: row["type"].upper() for name, row in rows.items()}
+    kinds = {name: squashed(row["type"]) for name, row in rows.items()}
     has_eeg = "EEG" in kinds.values()
     types = {}
     for name, kind in kinds.items():
@@ -88,7 +90,7 @@ def _apply_channels(raw: mne.io.BaseRaw, path: Path) -> None:
     current = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
     if changed := {name: kind for name, kind in types.items() if kind != current[name]}:
         raw.set_channel_types(changed, on_unit_change="ignore")
-    bads = [name for name, row in rows.items() if row.get("status", "").lower() == "bad"]
+    bads = [name for name, row in rows.items() if squashed(row.get("status", "")) == "BAD"]
     raw.info["bads"] = list(dict.fromkeys([*raw.info["bads"], *bads]))
 
 

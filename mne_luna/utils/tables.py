@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import math
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from typing import Any
 from .checks import listing
 from .files import atomic_write
 
-MISSING = {"", "n/a", "na", "nan", "#n/a", "none", "null"}
+MISSING = {"", "n/a", "na", "nan", "none", "null", "#n/a", "#div/0!", "#ref!", "#value!"}
 
 Row = dict[str, str]
 
@@ -19,9 +21,9 @@ Row = dict[str, str]
 def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     """Return the rows under the first line that has the required columns.
 
-    Column names are in lower case, cells are stripped, and missing values are empty.
+    Column names are as from :func:`column_key`, cells are stripped, and missing values are empty.
     """
-    text, wanted = _text(path), {name.lower() for name in required}
+    text, wanted = _text(path), set(map(column_key, required))
     if not text.strip():
         return []
     nearest: list[str] = []
@@ -35,16 +37,21 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
             raise ValueError(f"{path} is not a table ({error}). Save it as TSV.") from None
         lines = [line for line in lines if any(line)]
         for index, line in enumerate(lines[:10]):
-            header = [cell.lower() for cell in line]
+            header = list(map(column_key, line))
             if wanted <= set(header):
                 return [_row(path, header, cells, separator) for cells in lines[index + 1 :]]
             if wanted & set(header) and not nearest:
                 nearest = line
     nearest = nearest or text.strip().partition("\n")[0].strip().split("\t")
-    absent = [name for name in required if name.lower() not in map(str.lower, nearest)]
+    absent = [name for name in required if column_key(name) not in map(column_key, nearest)]
     raise ValueError(
         f"{path} has no column {listing(absent)}. Its columns are {listing(nearest, 30)}."
     )
+
+
+def column_key(name: str) -> str:
+    """Return "trial_type" for "Trial Type", and so on."""
+    return re.sub(r"[\s-]+", "_", name.lower())
 
 
 def _row(path: Path, header: list[str], cells: list[str], separator: str) -> Row:
@@ -103,4 +110,5 @@ def write_json(path: Path, content: object) -> None:
 
 def _text(path: Path) -> str:
     content = path.read_bytes()
-    return content.decode(json.detect_encoding(content), errors="replace")
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    return unicodedata.normalize("NFKC", text)

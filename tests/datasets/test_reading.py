@@ -127,6 +127,7 @@ SAVED_AS = {
     "Windows-1252": lambda text: text.encode("cp1252"),
     "commas": lambda text: text.replace("\t", ",").encode(),
     "semicolons": lambda text: text.replace("\t", ";").replace(".", ",").encode(),
+    "headings": lambda text: text.replace("trial_type", "Trial Type").encode(),
     "upper case": lambda text: text.upper().encode(),
     "empty rows and spaces": lambda text: text.replace("\n", " \n\t\t\n").encode(),
 }
