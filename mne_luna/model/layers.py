@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from . import cpu
+from .noise import Dropout
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -68,7 +69,7 @@ class MLP(nn.Module):
         self.fc1 = Linear(n_in, n_hidden)
         self.norm = nn.LayerNorm(n_hidden) if normed else nn.Identity()
         self.fc2 = Linear(n_hidden, n_out)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.fc2(self.norm(self.dropout(gelu(self.fc1(x)))))
@@ -83,7 +84,7 @@ class Attention(nn.Module):
         self.scale = (width // n_heads) ** -0.5
         self.qkv = Linear(width, 3 * width)
         self.out = Linear(width, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def projection(self, which: str) -> tuple[Tensor, Tensor]:
         """Return the (heads, d, width) weight and (heads, d) bias of "q", "k" or "v"."""
@@ -101,8 +102,10 @@ class Attention(nn.Module):
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Attend over (B, length, heads, d) inputs and project to (B, length, width)."""
         q, k, v = (x.transpose(1, 2) for x in (q, k, v))
-        dropout = self.dropout.p if self.training else 0.0
-        heads = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout)
+        if self.training and self.dropout.p:  # the fused kernel takes no generator
+            heads = self.dropout((q @ k.mT * self.scale).softmax(-1)) @ v
+        else:
+            heads = F.scaled_dot_product_attention(q, k, v)
         return self.out(heads.transpose(1, 2).flatten(2))
 
 

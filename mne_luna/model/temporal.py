@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .layers import MLP, Attention
+from .noise import dropout
 
 
 class RotaryAttention(Attention):
@@ -53,4 +54,4 @@ class TemporalBlock(nn.Module):
         if not (self.training and self.drop_path):
             return branch
         kept = branch.new_ones(len(branch), 1, 1)
-        return branch * nn.functional.dropout(kept, self.drop_path)
+        return branch * dropout(kept, self.drop_path)

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from .config import PATCH_SAMPLES
 from .layers import MLP, gelu
+from .noise import normal_like
 
 N_BINS = PATCH_SAMPLES // 2 + 1
 POSITION_JITTER = 0.02
@@ -103,7 +104,7 @@ class LocationEmbedding(nn.Module):
         low, high = positions.aminmax(dim=1, keepdim=True)
         scaled = (positions - low) / (high - low + 1e-8)
         if self.training:
-            scaled = scaled + POSITION_JITTER * torch.randn_like(scaled)
+            scaled = scaled + POSITION_JITTER * normal_like(scaled)
         octaves = 2 ** torch.arange(self.width // 6, device=positions.device)
         angles = scaled[:, :, None, :] * octaves[:, None]
         waves = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(2)

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from .config import DROPOUT
 from .layers import MLP, Attention, SelfAttention, learned_vectors, linear
+from .noise import Dropout
 
 
 class ChannelAttention(Attention):
@@ -62,7 +63,7 @@ class QueryLayer(nn.Module):
         self.attention = SelfAttention(width, dropout=DROPOUT)
         self.norm2 = nn.LayerNorm(width)
         self.mlp = MLP(width, 4 * width, width, dropout=DROPOUT)
-        self.dropout = nn.Dropout(DROPOUT)
+        self.dropout = Dropout(DROPOUT)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.dropout(self.attention(self.norm1(x)))
@@ -75,7 +76,7 @@ class QueryMixer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.mlp = MLP(width, 4 * width, width, normed=True, dropout=DROPOUT)
-        self.dropout = nn.Dropout(DROPOUT)
+        self.dropout = Dropout(DROPOUT)
         self.layers = nn.Sequential(*(QueryLayer(width) for _ in range(3)))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """One optimiser step, and one validation, of any task."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Protocol
 
@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ..inference.devices import autocast
+from ..model import noise
+from ..model.cpu import map_on_cores
 from ..model.luna import Luna
 from ..model.passes import windows_per_pass
 from .ranks import Ranks
@@ -54,6 +56,10 @@ class Stepper:
         self.task, self.settings, self.ranks = task, settings, ranks
         self.device, self.precision = device, precision
         self.module = ranks.wrap(task.module.to(device))
+        # Each worker makes a whole gradient, which pays only for a few windows or more.
+        alone = device.type == "cpu" and ranks.size == 1
+        n_cores = torch.get_num_threads()
+        self._n_workers = n_cores if alone and settings.batch_size >= 4 * n_cores else 1
         self.optimizer = torch.optim.AdamW(
             task.model.parameters(),
             betas=settings.betas,
@@ -71,21 +77,12 @@ class Stepper:
 
     def step(self, step: int, batches: list[Batch], rate: float) -> list[float]:
         """Update the weights; return the terms summed over this rank's windows, and their count."""
-        seed = np.random.SeedSequence([self.settings.seed, step, self.ranks.rank])
-        seed_torch(int(seed.generate_state(1)[0]), self.device)
+        seeds = np.random.SeedSequence([self.settings.seed, step, self.ranks.rank])
         self.module.train()
         self.optimizer.zero_grad()
         pieces = [piece for batch in batches for piece in self._pieces(batch)]
-        sums = torch.zeros(len(self.task.terms), device=self.device)
-        for piece in pieces:
-            hold = self.ranks.size > 1 and piece is not pieces[-1]
-            with self.module.no_sync() if hold else nullcontext():  # type: ignore[operator]
-                with autocast(self.device, self.precision):
-                    terms = self.module(*piece) * len(piece[0])
-                # A batch that is not full counts for less.
-                weight = self.task.weight(piece) / (self.settings.batch_size * len(batches))
-                (terms[0] * weight).backward()
-            sums += terms.detach()
+        backward = self._backward_on_cores if self._n_workers > 1 else self._backward
+        sums = torch.stack(list(backward(pieces, seeds.generate_state(len(pieces))))).sum(0)
         norm = nn.utils.clip_grad_norm_(
             self.task.model.parameters(), self.settings.max_gradient_norm, foreach=True
         )
@@ -102,15 +99,50 @@ class Stepper:
         sums, count = torch.zeros(len(self.task.terms), device=self.device), 0
         for number in range(self.ranks.rank, self.task.n_validation_batches, self.ranks.size):
             for piece in self._pieces(self.task.validation_batch(number)):
-                with autocast(self.device, self.precision):
-                    sums += self.task.module(*piece) * len(piece[0])
+                sums += self._forward(piece, self.task.module)[1]
                 count += len(piece[0])
         *totals, n_windows = self.ranks.add_up([*sums.tolist(), count])
         return [total / n_windows for total in totals]
 
+    def _forward(self, piece: Batch, module: nn.Module) -> tuple[Tensor, Tensor]:
+        """Return a piece's part of the step's loss, and its terms summed over its windows."""
+        with autocast(self.device, self.precision):
+            terms = module(*piece) * len(piece[0])
+        # A batch that is not full counts for less.
+        weight = self.task.weight(piece) / (self.settings.batch_size * self.settings.accumulate)
+        return terms[0] * weight, terms.detach()
+
+    def _backward(self, pieces: list[Batch], seeds: np.ndarray) -> Iterator[Tensor]:
+        """Add up the gradients piece by piece; the ranks exchange them after the last."""
+        seed_torch(int(seeds[0]), self.device)
+        for piece in pieces:
+            hold = self.ranks.size > 1 and piece is not pieces[-1]
+            with self.module.no_sync() if hold else nullcontext():  # type: ignore[operator]
+                loss, terms = self._forward(piece, self.module)
+                loss.backward()
+            yield terms
+
+    def _backward_on_cores(self, pieces: list[Batch], seeds: np.ndarray) -> Iterator[Tensor]:
+        """Give each core whole pieces, and add up their gradients in a fixed order."""
+        parameters = [p for p in self.module.parameters() if p.requires_grad]
+
+        def differentiate(index: int) -> tuple[Sequence[Tensor], Tensor]:
+            with noise.seeded(int(seeds[index])):
+                loss, terms = self._forward(pieces[index], self.module)
+            return torch.autograd.grad(loss, parameters, materialize_grads=True), terms
+
+        for gradients, terms in map_on_cores(differentiate, range(len(pieces))):
+            for parameter, gradient in zip(parameters, gradients, strict=True):
+                if parameter.grad is None:
+                    parameter.grad = gradient.clone(memory_format=torch.contiguous_format)
+                else:
+                    parameter.grad += gradient
+            yield terms
+
     def _pieces(self, batch: Batch) -> Iterable[Batch]:
         n_windows, n_channels, n_samples = batch[0].shape
-        n_pieces = math.ceil(n_windows / windows_per_pass(n_channels, n_samples, self.device))
+        most = self._n_workers * windows_per_pass(n_channels, n_samples, self.device)
+        n_pieces = min(n_windows, self._n_workers * math.ceil(n_windows / most))
         moved = (x.to(self.device, non_blocking=True) for x in batch)
         return zip(*(x.tensor_split(n_pieces) for x in moved), strict=True)
 

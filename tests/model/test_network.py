@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mne_luna
+from mne_luna.model import noise
+from mne_luna.model.layers import SelfAttention
 from mne_luna.model.tokens import N_BINS
 from mne_luna.model.unification import ChannelAttention
 
@@ -68,6 +70,22 @@ def test_only_training_is_random():
     assert not torch.equal(model.encode(*inputs), model.encode(*inputs))
     model.eval()
     assert torch.equal(model.encode(*inputs), model.encode(*inputs))
+
+
+def test_a_threads_own_dropout():
+    ones = torch.ones(1001, 99)
+    with noise.seeded(3):
+        first, second = noise.dropout(ones, 0.1), noise.dropout(ones, 0.1)
+    with noise.seeded(3):
+        assert torch.equal(noise.dropout(ones, 0.1), first)
+    assert not torch.equal(first, second)
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert (first == 0).float().mean().item() == pytest.approx(0.1, abs=0.004)
+
+
+def test_attention_with_dropout_is_the_same_attention():
+    layer, x = SelfAttention(16, dropout=1e-9), torch.randn(5, 4, 16)
+    assert relative_error(layer.train()(x), layer.eval()(x)) < 1e-5
 
 
 def test_drop_path_skips_a_block_for_some_windows():

@@ -149,6 +149,13 @@ def test_pieces_do_not_change_the_gradient(root, tmp_path, monkeypatch):
     monkeypatch.setitem(passes.LIMITS, "cpu", (36, 10**6))  # 3 windows
     assert relative_error(gradient("pieces"), whole) < 1e-4
     assert relative_error(gradient("both", accumulate=2), twice) < 1e-4
+    n_threads = torch.get_num_threads()
+    try:
+        for n_cores in (1, 2):  # one after the other, and each on a core
+            torch.set_num_threads(n_cores)
+            assert relative_error(gradient(f"cores {n_cores}"), whole) < 1e-4
+    finally:
+        torch.set_num_threads(n_threads)
 
 
 @pytest.mark.parametrize("seed", range(4))

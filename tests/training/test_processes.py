@@ -58,7 +58,7 @@ def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
     root = write_root(tmp_path / "root", [f"{i:02}" for i in range(12)])
     write_edf(recording(root, "12"), TEN_TWENTY[:3])
     tiny.save(tmp_path / "tiny.safetensors")
-    options = "--window 2 --batch-size 4 --max-steps 90 --validate-every 12 --device cpu"
+    options = "--window 2 --batch-size 8 --max-steps 90 --validate-every 12 --device cpu"
     options += " --min-channels 2 --min-seconds 0.5 --bipolar 0.5 --resume"
     job = ["pretrain", root, "--init", tmp_path / "tiny.safetensors", *options.split()]
     whole, out, cache = tmp_path / "whole", tmp_path / "broken", tmp_path / "cache"
