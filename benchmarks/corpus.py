@@ -24,7 +24,8 @@ def write_root(root, n_recordings):
         subject, run = divmod(index, 10)
         path = root / f"sub-{subject}/eeg/sub-{subject}_task-rest_run-{run}_eeg.edf"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        unique = index.to_bytes(2, "little")  # one sample, or they would count as copies
+        path.write_bytes(content[:2000] + unique + content[2002:])
 
 
 def watch(*arguments):

@@ -54,6 +54,9 @@ def _merged(people: Sequence[str], digests: Sequence[str]) -> list[str]:
     same, first_owner = DisjointSet(people), dict[str, str]()
     for person, digest in zip(people, digests, strict=True):
         same.merge(first_owner.setdefault(digest, person), person)
+    if same.n_subsets == 1 < len(same):
+        warn("All people share identical recordings, so validation repeats training data.")
+        return list(people)
     return [same[person] for person in people]
 
 

@@ -163,6 +163,8 @@ def test_copies_stay_on_one_side(tmp_path, seed):
     run([simulate(), simulate(seed=1), simulate()], tmp_path, group_by=list("abc"), seed=seed)
     found = {row["person"]: row["side"] for row in read_rows(tmp_path / "recordings.tsv")}
     assert found["a"] == found["c"] != found["b"]
+    with pytest.warns(RuntimeWarning, match="identical recordings"):
+        run([simulate(), simulate()], tmp_path / "only copies", group_by=list("ab"), seed=seed)
 
 
 def test_prepare_only(root, tmp_path):

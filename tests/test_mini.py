@@ -1,0 +1,47 @@
+"""The bundled model, against what its card promises."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.model_selection import PredefinedSplit
+
+import mne_luna
+from mne_luna.inference.weights import MINI
+from mne_luna.model.config import SIZES
+
+
+@pytest.fixture
+def score(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "recipes" / "mini")
+    return importlib.import_module("score")
+
+
+def test_it_is_small_and_never_saw_the_held_out_subjects(score):
+    model = mne_luna.load_model("mini")
+    assert MINI.stat().st_size <= 5e6
+    assert model.config == SIZES["mini"]
+    assert model.history[0]["init"] is None
+    seen = {s for job in model.history for some in job["subjects"].values() for s in some}
+    held = {f"{name}{s:02}" for name, some in score.physionet.HELD_OUT.items() for s in some}
+    assert len(seen) == 24 and len(held) == 10 and not seen & held
+
+
+@pytest.mark.parametrize("name", ["imagery", "arithmetic"])
+def test_it_fills_in_held_out_subjects(score, recordings, name):
+    sets = score.physionet
+    files = getattr(sets, f"{name}_files")
+    raws = [sets.read(p) for s in sets.HELD_OUT[name] for p in files(recordings, s).values()]
+    assert score.masked_ratio(mne_luna.load_model("mini"), raws) < 0.45
+
+
+def test_it_tells_left_from_right_in_held_out_subjects(score, recordings):
+    embs = [
+        mne_luna.embed(score.imagery(recordings, subject)["1", "2"], "mini", pool=4)
+        for subject in range(1, 19)
+    ]
+    who = np.repeat(range(1, 19), [len(emb) for emb in embs])
+    labels = np.concatenate([emb.events[:, 2] for emb in embs])
+    split = PredefinedSplit((who >= 13) - 1)
+    assert score.subject_scores(np.vstack(embs), labels, who, split).mean() >= 0.75
