@@ -18,7 +18,7 @@ from .options import dataset_options, to_arguments
 Examples:
   mne-luna pretrain ~/bids/rest --out run --init mini --max-minutes 10
   mne-luna pretrain study1 study2 --out run --montage study2=biosemi128 --resume
-  torchrun --nproc-per-node 4 --no-python mne-luna pretrain study1 --out run""",
+  torchrun --nproc-per-node 4 -m mne_luna pretrain study1 --out run""",
 )
 @option("--out", required=True, metavar="DIR", help="The folder for the model and the log.")
 @dataset_options

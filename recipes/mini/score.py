@@ -36,6 +36,7 @@ def imagery(data, subject, motor=False):
         if motor:
             raw.pick(mne.pick_channels_regexp(raw.ch_names, CENTRAL)).filter(8, 30)
         events, _ = mne.events_from_annotations(raw, {"T0": 0, "T1": 1, "T2": 2})
+        raw.set_annotations(None)
         runs.append(mne.Epochs(raw, events, tmin=0, tmax=3.9, baseline=None))
     return mne.concatenate_epochs(runs)
 
