@@ -25,6 +25,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return F.linear(x, weight, bias)
 
 
+def in_float32(like: Tensor) -> torch.autocast:
+    """Return a context that suspends autocast on a tensor's device."""
+    return torch.autocast(like.device.type, enabled=False)
+
+
 def gelu(x: Tensor) -> Tensor:
     """Apply the exact GELU to a fresh tensor, in place unless gradients need it."""
     return F.gelu(x) if x.requires_grad else torch.ops.aten.gelu_(x)

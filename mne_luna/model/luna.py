@@ -11,7 +11,7 @@ from . import cpu
 from .checkpoint import History, read_checkpoint, write_checkpoint
 from .config import PATCH_SAMPLES, LunaConfig
 from .heads import Classifier, Decoder
-from .layers import learned_vectors
+from .layers import in_float32, learned_vectors
 from .passes import windows_per_pass, windows_per_worker
 from .temporal import TemporalBlock
 from .tokens import LocationEmbedding, SpectrumEmbedding, WaveformEmbedding, cut_patches
@@ -67,12 +67,16 @@ class Luna(nn.Module):
     def forward(self, signals: Tensor, positions: Tensor, mask: Tensor | None = None) -> Encoding:
         """Run the encoder, hiding the channel-patches where (B, C, S) ``mask`` is true."""
         signals, positions = self._checked(signals, positions)
-        location = self.location(positions)
+        # Locations and the queries' stage stay in float32 under autocast: rounding there moves
+        # a pooled row by over a tenth of the spread between windows.
+        with in_float32(positions):
+            location = self.location(positions)
         summaries, attention = (
             torch.cat(parts).unflatten(0, (len(signals), -1))
             for parts in zip(*self._read_channels(signals, location, mask), strict=True)
         )
-        unified = self.mixer(summaries.flatten(0, 1))  # (B·S, Q, E)
+        with in_float32(summaries):
+            unified = self.mixer(summaries.flatten(0, 1))  # (B·S, Q, E)
         latent = self.norm(self.blocks(unified.view(*summaries.shape[:2], -1)))
         return Encoding(latent, attention, location)
 
@@ -86,11 +90,12 @@ class Luna(nn.Module):
         for start in range(0, len(signals), size):
             some = slice(start, start + size)
             patches = cut_patches(signals[some])
-            tokens = self.waveform(patches) + self.spectrum(patches)  # (b, S, C, E)
+            tokens = self.waveform(patches).float() + self.spectrum(patches)  # (b, S, C, E)
             if mask is not None:
                 tokens = torch.where(mask[some].mT[..., None], self.mask_token, tokens)
             tokens += location[some, None]
-            summaries, weights = self.channel_attention(tokens.flatten(0, 1))
+            with in_float32(tokens):
+                summaries, weights = self.channel_attention(tokens.flatten(0, 1))
             yield summaries, weights.mean(2)
 
     def encode(self, signals: Tensor, positions: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .config import PATCH_SAMPLES
-from .layers import MLP, gelu
+from .layers import MLP, gelu, in_float32
 from .noise import normal_like
 
 N_BINS = PATCH_SAMPLES // 2 + 1
@@ -79,7 +79,7 @@ class SpectrumEmbedding(nn.Module):
 
     def forward(self, patches: Tensor) -> Tensor:
         # The phase jumps at ±π, so this part stays in float32 at any precision.
-        with torch.autocast(patches.device.type, enabled=False):
+        with in_float32(patches):
             samples = patches.flatten(0, 2)
             # With its first sample taken out, a flat patch gives exact zeros, not
             # rounding errors with random phases.

@@ -80,5 +80,4 @@ class QueryMixer(nn.Module):
         self.layers = nn.Sequential(*(QueryLayer(width) for _ in range(3)))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.float()  # the residual stream keeps full precision under autocast
         return self.layers(x + self.dropout(self.mlp(x)))

@@ -126,9 +126,10 @@ def test_a_model_in_training_is_run_in_eval_mode_and_left_training(tiny):
     assert all(module.training for module in model.modules())
 
 
-def test_bfloat16_on_real_eeg(base, recordings, monkeypatch):
+@pytest.mark.parametrize("pattern", ["**/Subject00_2.edf", "**/Subject03_1.edf", "**/S002R04.edf"])
+def test_bfloat16_on_real_eeg(base, recordings, monkeypatch, pattern):
     monkeypatch.setattr(cpu, "has_bfloat16", lambda: True)  # emulated if need be
-    raw = mne.io.read_raw(recordings / "eegmat/Subject00_2.edf")
+    raw = mne.io.read_raw(next(recordings.glob(pattern))).crop(0, 59)
     exact, rough = embed(raw, base).data, embed(raw, base, precision="bfloat16").data
     spread = np.linalg.norm(exact - exact.mean(0), axis=1).mean()
     errors = np.linalg.norm(rough - exact, axis=1) / spread
