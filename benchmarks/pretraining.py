@@ -33,7 +33,7 @@ def our_stepper(n_channels, cache):
     entry, _ = make_entry(cache, Source("noise", raw, Reading(None, None, None, 5)))
     spans, settings = [(entry, range(entry.n_windows))], Settings(1e-4, batch_size=BATCH_SIZE)
     task = Pretraining(mne_luna.Luna(SIZES["base"]), spans, spans, Augmentation(), settings, 1)
-    return Stepper(task, settings, choose_device("auto"), PRECISION, Ranks(0, 1, 0))
+    return Stepper(task, settings, choose_device("auto"), PRECISION, Ranks())
 
 
 def peer_step(model, optimizer, batch, piece):

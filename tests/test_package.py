@@ -16,6 +16,7 @@ LAYERS = [
     "inference",
     "datasets",
     "training",
+    "decoding",
     "workflows",
     "commands",
 ]
@@ -23,7 +24,10 @@ LAYERS = [
 
 def imports(layer):
     for path in (ROOT / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        # Figures name the types of what they draw, in imports that never run.
+        tree.body = [n for n in tree.body if ast.unparse(getattr(n, "test", n)) != "TYPE_CHECKING"]
+        for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):

@@ -8,9 +8,14 @@ from typing import Any
 import click
 
 from .. import __version__
+from .embed import embed
+from .fetch import fetch
+from .finetune import finetune
 from .inspect import inspect
 from .messages import as_options
+from .predict import predict
 from .pretrain import pretrain
+from .sys_info import sys_info
 
 
 class Commands(click.Group):
@@ -26,17 +31,28 @@ class Commands(click.Group):
         warnings.showwarning = show
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
+            click.echo(f"Error: {' '.join(error.format_message().split())}{hint}", err=True)
+            ctx.exit(error.exit_code)
         except (ValueError, OSError, FloatingPointError, ImportError) as error:
             raise click.ClickException(as_options(" ".join(str(error).split()))) from None
         except KeyboardInterrupt:
             ctx.exit(128 + signal.SIGINT)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Examples:
+  mne-luna embed night.edf --out embeddings --model mini --report
+  mne-luna finetune --help""",
+)
 @click.version_option(__version__, prog_name="mne-luna")
 def main() -> None:
-    """Run LUNA, an EEG foundation model, on BIDS datasets."""
+    """Run LUNA, an EEG foundation model, on recordings and BIDS datasets."""
 
 
-main.add_command(inspect)
-main.add_command(pretrain)
+for _command in (embed, inspect, pretrain, finetune, predict, fetch, sys_info):
+    main.add_command(_command)

@@ -1,4 +1,4 @@
-"""The options that every command on datasets has."""
+"""The options that several commands share, and how they become arguments."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,55 +6,77 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click import option
+
+Decorator = Callable[[Any], Any]
 
 _FILTERS = ("subject", "session", "task", "acquisition", "run")
-_PER_ROOT = {
+_CHANNELS = {
     "picks": "Channel names or types, separated by commas.",
     "montage": "The name of one of MNE's montages, or a file of positions.",
     "reference": "'average' or 'tcp'; by default the reference is left alone.",
 }
 
 
-def dataset_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the roots, the filters and the channel options."""
-    options = [
-        click.argument("roots", nargs=-1, required=True, metavar="ROOT..."),
-        *(
-            click.option(
-                f"--{name}",
-                f"--{name}s",
-                f"{name}s",
-                multiple=True,
-                metavar="LABELS",
-                help=f"Only these {name}s; repeat it, or separate them by commas.",
-            )
-            for name in _FILTERS
+def together(*decorators: Decorator) -> Decorator:
+    """Return one decorator that adds these options, in this order."""
+
+    def add(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return add
+
+
+def list_option(*names: str, metavar: str, help: str) -> Decorator:
+    """Return an option that may be repeated, or have several values separated by commas."""
+    return option(*names, multiple=True, metavar=metavar, help=help, callback=_joined)
+
+
+def channel_options(*names: str, per_root: bool = False) -> Decorator:
+    """Return some of picks, montage and reference."""
+    metavar = "[ROOT=]VALUE" if per_root else "VALUE"
+    return together(
+        *(option(f"--{n}", multiple=True, metavar=metavar, help=_CHANNELS[n]) for n in names)
+    )
+
+
+def device_options(precision: str) -> Decorator:
+    """Return the device and the precision."""
+    return together(
+        option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."),
+        option(
+            "--precision",
+            default=precision,
+            show_default=True,
+            type=click.Choice(["auto", "float32", "bfloat16"]),
+            help="auto is bfloat16 on a GPU.",
         ),
-        *(
-            click.option(f"--{name}", multiple=True, metavar="[ROOT=]VALUE", help=text)
-            for name, text in _PER_ROOT.items()
-        ),
-        click.option("--window", type=float, help="Seconds in a window.  [default: 5]"),
-        click.option("--n-jobs", type=int, help="Processes that read.  [default: the cores]"),
-        click.option("--quiet", "verbose", flag_value="warning", default=None, help="Only warn."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    )
+
+
+def parse_pool(context: object, parameter: object, text: str) -> str | int | None:
+    """Turn the text of ``--pool`` into a word, a number or None."""
+    return int(text) if text.isdecimal() else None if text.lower() == "none" else text
 
 
 def to_arguments(options: dict[str, Any]) -> dict[str, Any]:
     """Turn click's values into the arguments of the function behind a command."""
-    arguments = {"data": list(options.pop("roots"))}
-    for name in _FILTERS:
-        options[f"{name}s"] = _split(",".join(options[f"{name}s"])) or None
+    texts = {name: options.pop(name, ()) for name in _CHANNELS}
+    arguments = {k: v for k, v in options.items() if v is not None or k == "pool"}
     per_root: dict[str, dict[str, Any]] = defaultdict(dict)
-    for name in _PER_ROOT:
-        for text in options.pop(name):
-            root, _, value = ("", "", text) if Path(text).is_file() else text.rpartition("=")
-            (per_root[root] if root else options)[name] = _parse(name, value)
-    given = {name: value for name, value in options.items() if value is not None}
-    return {**arguments, **given, "per_root": per_root}
+    takes_roots = "n_jobs" in options
+    for name, some in texts.items():
+        for text in some:
+            is_plain = not takes_roots or Path(text).is_file()
+            root, _, value = ("", "", text) if is_plain else text.rpartition("=")
+            (per_root[root] if root else arguments)[name] = _parse(name, value)
+    return arguments | ({"per_root": dict(per_root)} if per_root else {})
+
+
+def _joined(context: object, parameter: object, texts: tuple[str, ...]) -> list[str] | None:
+    return _split(",".join(texts)) or None
 
 
 def _split(text: str) -> list[str]:
@@ -62,10 +84,76 @@ def _split(text: str) -> list[str]:
 
 
 def _parse(name: str, value: str) -> Any:
-    if name == "picks":
-        return _split(value)
+    if value.lower() == "none":
+        return None
     if name == "montage" and Path(value).is_file():
         import mne
 
-        return mne.channels.read_custom_montage(value)
-    return None if value.lower() == "none" else value
+        try:
+            return mne.channels.read_custom_montage(value)
+        except Exception as error:  # each of MNE's readers fails in its own way
+            raise ValueError(f"{value} is no file of positions that MNE reads: {error}") from None
+    return _split(value) if name == "picks" else value
+
+
+quiet_option = option("--quiet", "verbose", flag_value="warning", default=None, help="Only warn.")
+model_option = option(
+    "--model", default="base", show_default=True, help="mini, base, large, huge or a checkpoint."
+)
+window_option = option("--window", type=float, help="Seconds in a window.  [default: 5]")
+filter_options = together(
+    *(
+        list_option(
+            f"--{name}",
+            f"--{name}s",
+            f"{name}s",
+            metavar="LABELS",
+            help=f"Only these {name}s; repeat it, or separate them by commas.",
+        )
+        for name in _FILTERS
+    )
+)
+epoch_options = together(
+    option(
+        "--tmin", type=float, help="The start of an epoch, in seconds from its event.  [default: 0]"
+    ),
+    option("--tmax", type=float, help="Its end."),
+)
+# For commands that take the windows of BIDS roots together.
+dataset_options = together(
+    click.argument("data", nargs=-1, required=True, metavar="ROOT..."),
+    filter_options,
+    channel_options(*_CHANNELS, per_root=True),
+    window_option,
+    option("--n-jobs", type=int, help="Processes that read.  [default: the cores]"),
+    quiet_option,
+)
+training_options = together(
+    option(
+        "--group-by", metavar="COLUMN", help="The column of participants.tsv that tells people."
+    ),
+    option("--cache-dir", metavar="DIR", help="For prepared windows.  [default: under MNE_DATA]"),
+    device_options("auto"),
+    option("--resume", is_flag=True, help="Go on with the run in DIR; repeat its other options."),
+    option("--overwrite", is_flag=True, help="Replace the run in DIR."),
+)
+# For commands that write a result for each recording.
+recording_options = together(
+    click.argument("data", nargs=-1, required=True, metavar="PATH..."),
+    filter_options,
+    option(
+        "--step", type=float, help="Seconds from one window to the next.  [default: its length]"
+    ),
+    list_option("--events", metavar="NAMES", help="Cut epochs at the events with these names."),
+    option(
+        "--event-column", metavar="COLUMN", help="Where events.tsv has them.  [default: trial_type]"
+    ),
+    option(
+        "--reject-by-annotation/--no-reject-by-annotation",
+        default=True,
+        help="Whether to leave out windows that touch a BAD annotation.  [default: yes]",
+    ),
+    device_options("float32"),
+    option("--overwrite", is_flag=True, help="Delete all earlier results in DIR."),
+    quiet_option,
+)

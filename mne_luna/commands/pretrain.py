@@ -9,7 +9,7 @@ import mne_luna
 
 from ..model.config import DROPOUT, SIZES
 from ..training.settings import CONTINUED_RATE, DEFAULT_PASSES, SCRATCH_RATE, Settings
-from .options import dataset_options, to_arguments
+from .options import dataset_options, to_arguments, training_options
 
 
 @click.command(
@@ -22,8 +22,6 @@ Examples:
 )
 @option("--out", required=True, metavar="DIR", help="The folder for the model and the log.")
 @dataset_options
-@option("--group-by", metavar="COLUMN", help="The column of participants.tsv that tells people.")
-@option("--cache-dir", metavar="DIR", help="For prepared windows.  [default: under MNE_DATA]")
 @option("--prepare-only", is_flag=True, help="Fill the cache and stop.")
 @option("--size", type=click.Choice(list(SIZES)), help="Train from scratch.  [default: base]")
 @option("--init", metavar="MODEL", help="Go on from this model's name or file.")
@@ -60,15 +58,7 @@ Examples:
     help="Steps between validating and saving.  [default: a pass, but 100 to 1000]",
 )
 @option("--seed", default=Settings.seed, help="Sets weights, split, batches and masks.")
-@option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
-@option(
-    "--precision",
-    default="auto",
-    type=click.Choice(["auto", "float32", "bfloat16"]),
-    help="auto is bfloat16 on a GPU.",
-)
-@option("--resume", is_flag=True, help="Go on with the run in DIR; repeat its other options.")
-@option("--overwrite", is_flag=True, help="Replace the run in DIR.")
+@training_options
 def pretrain(**options: Any) -> None:
     """Pretrain LUNA, without labels, on the EEG in BIDS roots."""
     mne_luna.pretrain(**to_arguments(options))

@@ -9,7 +9,7 @@ import numpy as np
 from ..inputs.windows import standardise
 from ..model.config import PATCH_SAMPLES, PATCH_SECONDS
 from ..utils.checks import check_count, check_fraction, check_positive
-from .cache import Entry
+from .cache import Store
 
 # Clinical pairs run from front to back, and from left to right.
 _ANODE_SIDE = np.array([-0.4, 1.0, 0.0], np.float32)
@@ -38,7 +38,7 @@ class Augmentation:
             check_positive("min_seconds", self.min_seconds)
         check_fraction("bipolar", self.bipolar)
 
-    def draw_shape(self, entry: Entry, rng: np.random.Generator) -> tuple[int, int]:
+    def draw_shape(self, entry: Store, rng: np.random.Generator) -> tuple[int, int]:
         """Draw a batch's numbers of channels and of samples."""
         n_channels, n_patches = entry.n_channels, entry.n_samples // PATCH_SAMPLES
         if self.min_channels is not None and self.min_channels < n_channels:
@@ -53,7 +53,7 @@ class Augmentation:
 
 
 def load_examples(
-    windows: Sequence[tuple[Entry, int]],
+    windows: Sequence[tuple[Store, int]],
     size: tuple[int, int],
     bipolar: float,
     rng: np.random.Generator,

@@ -53,6 +53,11 @@ class BidsFile:
         """That file and its companions."""
         return [self.path, *map(self.path.with_name, self.companions)]
 
+    @property
+    def entities(self) -> dict[str, str]:
+        """The labels in the file's name, by entity."""
+        return _entities(self.path.name)
+
     def sidecars_of(self, kind: str = "") -> list[Path]:
         """Return the sidecars of one of ``SIDECARS`` that apply, the most specific last."""
         return [self.root / name for name in self.sidecars if name.lower().endswith(kind)]

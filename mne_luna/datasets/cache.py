@@ -1,8 +1,8 @@
 """Prepared windows on disk: one entry for each recording and set of options.
 
 An entry is a ``.json`` file, which is written last, and the ``.bin`` file that it names: the
-layout, then each window. That is named after its content, so that a job still using a replaced
-entry fails rather than reads other data.
+layout, each window, then where the windows lie. That is named after its content, so that a job
+still using a replaced entry fails rather than reads other data.
 """
 
 import hashlib
@@ -15,16 +15,18 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from ..inputs.conditions import Conditions
 from ..inputs.windows import Batch, Windows, nothing_usable
-from ..utils.files import atomic_write, remove_leftovers
+from ..utils.files import atomic_write, file_stamp, remove_leftovers
 from ..utils.tables import write_json
-from .sources import Source, file_stamp
+from .sources import Source
 from .survey import UnusableError, notes_from, reading_faults
 
 # Raise this whenever the format or the preprocessing changes.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 _CHANNEL = np.dtype([("position", "<f4", 3), ("bipolar", "<u4")])
+_PLACE = np.dtype([("row", "<i8"), ("onset", "<f8")])
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +45,39 @@ class Entry:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         layout = np.frombuffer(mapped, _CHANNEL, self.n_channels)
         window = _window_type(self.n_channels, self.n_samples)
-        return layout, np.frombuffer(mapped, window, offset=layout.nbytes)[index]
+        return layout, np.frombuffer(mapped, window, self.n_windows, layout.nbytes)[index]
+
+    def places(self) -> np.ndarray:
+        """Return each window's ``row`` among those planned, and its ``onset``."""
+        size = entry_bytes(self.n_windows, self.n_channels, self.n_samples)
+        return np.fromfile(self.path, _PLACE, offset=size - self.n_windows * _PLACE.itemsize)
+
+    def conditions(self) -> Conditions:
+        """Return the passband, reference and electrodes of the windows."""
+        about = Path(self.path).with_suffix("").with_suffix(".json")
+        return Conditions.from_dict(json.loads(about.read_bytes())["conditions"])
+
+
+class MemoryEntry:
+    """Windows in memory, read as those of an :class:`Entry` are."""
+
+    def __init__(self, positions: np.ndarray, bipolar: np.ndarray, batch: Batch) -> None:
+        self.n_windows, self.n_channels, self.n_samples = batch.signals.shape
+        self._layout, self._batch = _layout(positions, bipolar), batch
+
+    def read(self, index: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Return the layout and one window."""
+        batch = self._batch
+        return self._layout, {"scales": batch.scales[index], "signals": batch.signals[index]}
+
+
+Store = Entry | MemoryEntry
 
 
 def entry_bytes(n_windows: int, n_channels: int, n_samples: int) -> int:
     """Return the size of an entry's data."""
     window = _window_type(n_channels, n_samples)
-    return n_channels * _CHANNEL.itemsize + n_windows * window.itemsize
+    return n_channels * _CHANNEL.itemsize + n_windows * (window.itemsize + _PLACE.itemsize)
 
 
 def find_entry(folder: Path, source: Source) -> tuple[Entry, list[str]] | None:
@@ -76,6 +104,12 @@ def _location(folder: Path, source: Source) -> Path:
     return folder / f"v{CACHE_VERSION}" / key[:2] / f"{key[2:32]}.json"
 
 
+def _layout(positions: np.ndarray, bipolar: np.ndarray) -> np.ndarray:
+    layout = np.empty(len(positions), _CHANNEL)
+    layout["position"], layout["bipolar"] = positions, bipolar
+    return layout
+
+
 def _window_type(n_channels: int, n_samples: int) -> np.dtype:
     # Z-scores fit float16; their scales allow new derivations between channels.
     return np.dtype([("scales", "<f4", (n_channels,)), ("signals", "<f2", (n_channels, n_samples))])
@@ -100,11 +134,11 @@ def _write_entry(path: Path, source: Source) -> None:
     stamps = source.stamps()
     with reading_faults() as caught:
         raw, channels, windows = source.open()
+        around_events = bool(source.cuts and source.cuts.tmin is not None)
+        conditions = Conditions.of(windows, around_events=around_events)
     opened = {str(f): file_stamp(f) for f in raw.filenames if f and source.file}
-    layout = np.empty(len(channels), _CHANNEL)
-    layout["position"] = channels.positions
-    layout["bipolar"] = [len(sites) == 2 for sites in windows.derivation.sites.values()]
-    digest, n_windows = hashlib.sha256(layout.tobytes()), 0
+    layout = _layout(channels.positions, windows.derivation.bipolar)
+    digest, rows = hashlib.sha256(layout.tobytes()), []
     data = path.with_suffix(".bin")
     remove_leftovers(data)
     with atomic_write(data, overwrite=True) as scratch, scratch.open("wb") as file:
@@ -114,10 +148,12 @@ def _write_entry(path: Path, source: Source) -> None:
             records["scales"], records["signals"] = batch.scales, batch.signals
             file.write(records.view(np.uint8).data)
             digest.update(records.view(np.uint8).data)
-            n_windows += len(records)
+            rows += batch.rows.tolist()
+        file.write(np.rec.fromarrays([rows, windows.onsets[rows]], _PLACE).tobytes())
     about = {
-        "shape": [n_windows, len(channels), windows.n_samples],
+        "shape": [len(rows), len(channels), windows.n_samples],
         "digest": digest.hexdigest()[:16],
+        "conditions": vars(conditions),
         "opened": list(opened),
         "stamps": opened | stamps,
         "notes": notes_from(caught),

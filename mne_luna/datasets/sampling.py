@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .cache import Entry
+from .cache import Entry, Store
 
 Span = tuple[Entry, range]
 
@@ -20,7 +20,13 @@ class Sampler:
     ``n_ranks`` batches of a turn nearly always share a channel count, so that no rank waits.
     """
 
-    def __init__(self, spans: Sequence[Span], batch_size: int, seed: int, n_ranks: int = 1) -> None:
+    def __init__(
+        self,
+        spans: Sequence[tuple[Store, range | np.ndarray]],
+        batch_size: int,
+        seed: int,
+        n_ranks: int = 1,
+    ) -> None:
         by_count = defaultdict(list)
         for span in spans:
             by_count[span[0].n_channels].append(span)
@@ -37,7 +43,7 @@ class Sampler:
         """Return the number of batches in a pass."""
         return int(self._firsts[-1])
 
-    def __getitem__(self, number: int) -> list[tuple[Entry, int]]:
+    def __getitem__(self, number: int) -> list[tuple[Store, int]]:
         lap, place = divmod(number, len(self))
         turn, rank = divmod(place, self._together)
         turn = shuffled(np.array([turn]), len(self) // self._together, (self._seed, lap, 0))[0]

@@ -10,11 +10,12 @@ from pathlib import Path
 import mne
 import numpy as np
 
+from ..inputs.annotations import JOIN, is_bad
 from ..inputs.names import squashed
-from ..inputs.raw_windows import JOIN
 from ..utils.checks import listing
 from ..utils.tables import MISSING, Row, number, read_json, read_table
 from .bids import EXTENSIONS, BidsFile, plain_label
+from .events import row_names
 
 _BIDS_TYPES = {
     **dict.fromkeys(["EOG", "HEOG", "VEOG"], "eog"),
@@ -116,8 +117,8 @@ def _apply_damage(raw: mne.io.BaseRaw, path: Path) -> None:
     marks = [
         (number(path, row, "onset"), np.nan_to_num(number(path, row, "duration")), text)
         for row in read_table(path, ["onset"])
-        for text in {row.get("trial_type", ""), row.get("value", "")}
-        if text.lower().startswith("bad") or JOIN.fullmatch(text)
+        for text in row_names(row)
+        if is_bad(text) or JOIN.fullmatch(text)
     ]
     if marks:
         onsets, durations, texts = zip(*marks, strict=True)

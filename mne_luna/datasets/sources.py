@@ -12,14 +12,15 @@ import mne_bids
 import numpy as np
 
 from ..inputs.channels import Channels
-from ..inputs.montages import Montage, montage_positions
+from ..inputs.montages import Montage, plain_montage
+from ..inputs.passband import Band
 from ..inputs.picking import Picks
 from ..inputs.recording import open_windows
 from ..inputs.referencing import REFERENCES
 from ..inputs.windows import Windows, check_length
 from ..model.config import SFREQ
 from ..utils.checks import check_choice, check_positive, listing
-from ..utils.files import PathLike
+from ..utils.files import PathLike, file_stamp
 from .bids import BidsFile, Filters, find_recordings
 from .sidecars import read_recording
 
@@ -35,6 +36,7 @@ class Reading:
     montage: Montage | None
     reference: str | None
     window: float
+    passband: Band | None = None
 
     def __post_init__(self) -> None:
         # A slip here must stop the job at once, not be a reason to skip every recording.
@@ -45,18 +47,24 @@ class Reading:
 
     def describe(self) -> dict[str, Any]:
         """Return the options as plain values."""
-        montage, picks = self.montage, self.picks
-        if montage is not None:
-            positions = montage_positions(montage)
-            if not isinstance(montage, str):
-                montage = {name: xyz.tolist() for name, xyz in positions.items()}
-        picks = repr(picks) if isinstance(picks, slice) else np.asarray(picks).tolist()
-        return {
-            **vars(self),
+        picks = (
+            repr(self.picks) if isinstance(self.picks, slice) else np.asarray(self.picks).tolist()
+        )
+        plain = {
             "window": float(self.window),
             "picks": picks,
-            "montage": montage,
+            "montage": plain_montage(self.montage),
         }
+        return vars(self) | plain
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Where a recording's windows lie, in place of a regular grid."""
+
+    onsets: np.ndarray  # ascending, in seconds
+    tmin: float | None  # None unless the onsets are those of events that the EEG is tied to
+    spared: tuple[str, ...]  # BAD annotations that are labels, not reasons to reject
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +74,7 @@ class Source:
     name: str
     origin: BidsFile | mne.io.BaseRaw
     reading: Reading
+    cuts: Cuts | None = None
 
     @property
     def file(self) -> BidsFile | None:
@@ -75,7 +84,11 @@ class Source:
     def open(self) -> tuple[mne.io.BaseRaw, Channels, Windows]:
         """Read the header and plan the windows."""
         raw = read_recording(self.file) if self.file else self.origin
-        return raw, *open_windows(raw, **vars(self.reading))
+        options = vars(self.reading)
+        if cuts := self.cuts:
+            span = cuts.tmin or 0.0, self.reading.window
+            options = options | {"onsets": cuts.onsets, "span": span, "spared": cuts.spared}
+        return raw, *open_windows(raw, **options)
 
     def stamps(self) -> dict[str, list[int] | None]:
         """Return what changes with the files of a BIDS recording and its sidecars."""
@@ -85,6 +98,8 @@ class Source:
     def identity(self) -> str:
         """Return a digest of the options, and of a file's path or a Raw's content."""
         digest = hashlib.sha256(repr(self.reading.describe()).encode())
+        if cuts := self.cuts:
+            digest.update(ascii([cuts.onsets.tolist(), cuts.tmin, cuts.spared]).encode())
         if self.file:
             digest.update(os.fsencode(self.file.path))
             return digest.hexdigest()
@@ -102,15 +117,6 @@ class Source:
         for start in range(0, raw.n_times, size):
             digest.update(raw.get_data(start=start, stop=start + size, verbose="error"))
         return digest.hexdigest()
-
-
-def file_stamp(path: PathLike) -> list[int] | None:
-    """Return what changes when a file does, or None if it cannot be reached."""
-    try:
-        status = Path(path).stat()
-    except OSError:
-        return None
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def split_data(data: Data) -> tuple[list[Path], list[mne.io.BaseRaw]]:

@@ -31,7 +31,10 @@ class Split:
 def split_by_person(corpus: Corpus, people: Sequence[str], seed: int) -> Split:
     """Hold out some people; if there is only one, hold out the last of their windows."""
     spans = {i: (entry, range(entry.n_windows)) for i, entry in sorted(corpus.entries.items())}
-    who = _merged([people[i] for i in spans], [entry.digest for entry, _ in spans.values()])
+    who = merge_copies([people[i] for i in spans], [entry.digest for entry, _ in spans.values()])
+    if len(set(who)) == 1 < len({people[i] for i in spans}):
+        warn("All people share identical recordings, so validation repeats training data.")
+        who = [people[i] for i in spans]
     sizes = [len(rows) for _, rows in spans.values()]
     if len(set(who)) > 1:
         held = _hold_out(who, sizes, VALIDATION_SHARE, seed)
@@ -49,14 +52,11 @@ def split_by_person(corpus: Corpus, people: Sequence[str], seed: int) -> Split:
     return split
 
 
-def _merged(people: Sequence[str], digests: Sequence[str]) -> list[str]:
+def merge_copies(people: Sequence[str], digests: Sequence[str]) -> list[str]:
     """Give one label to people who share a recording: copies are of one person."""
     same, first_owner = DisjointSet(people), dict[str, str]()
     for person, digest in zip(people, digests, strict=True):
         same.merge(first_owner.setdefault(digest, person), person)
-    if same.n_subsets == 1 < len(same):
-        warn("All people share identical recordings, so validation repeats training data.")
-        return list(people)
     return [same[person] for person in people]
 
 

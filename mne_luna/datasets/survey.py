@@ -51,16 +51,26 @@ def reading_faults() -> Iterator[list[warnings.WarningMessage]]:
     with warnings.catch_warnings(record=True) as caught, mne.use_log_level("warning"):
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", RuntimeWarning)
-        try:
+        with skipping_faults():
             yield caught
-        except Exception as error:
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise  # the machine's fault, not the recording's
-            # Our own messages give the remedy; a reader's seldom say that the file is at fault.
-            module = [*traceback.walk_tb(error.__traceback__)][-1][0].f_globals.get("__name__", "")
-            ours = module.startswith("mne_luna") and isinstance(error, ValueError | OSError)
-            text = str(error) if ours else f"Unreadable, perhaps damaged or cut short: {error!r}"
-            raise UnusableError(" ".join(text.split())) from None
+
+
+@contextmanager
+def skipping_faults() -> Iterator[None]:
+    """Do only the latter, which is safe in any thread."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise  # the machine's fault, not the recording's
+        frames = [*traceback.walk_tb(error.__traceback__)]
+        modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
+        if isinstance(error, RuntimeError) and "mne_luna.model.luna" in modules:
+            raise  # likewise, as when a GPU runs out of memory
+        # Our own messages give the remedy; a reader's seldom say that the file is at fault.
+        ours = modules[-1].startswith("mne_luna") and isinstance(error, ValueError | OSError)
+        text = str(error) if ours else f"Unreadable, perhaps damaged or cut short: {error!r}"
+        raise UnusableError(" ".join(text.split())) from None
 
 
 def notes_from(caught: Sequence[warnings.WarningMessage]) -> list[str]:

@@ -1,16 +1,19 @@
 """The main job: EEG in, embeddings out."""
 
 from dataclasses import asdict
+from typing import Any
 
-import numpy as np
 import torch
 from mne.utils import logger, verbose
 
+from ..inputs.channels import Channels
 from ..inputs.montages import Montage
 from ..inputs.picking import Picks
 from ..inputs.recording import Instance, open_windows
-from ..model.config import PATCH_SAMPLES, PATCH_SECONDS
+from ..inputs.windows import Windows
+from ..model.config import PATCH_SAMPLES
 from ..model.luna import Luna
+from ..model.pooling import Pool, pool_latent, segment_edges
 from ..utils.checks import check_count
 from ..utils.files import PathLike
 from ..utils.logs import versions
@@ -18,7 +21,6 @@ from .batching import run_on_windows
 from .devices import choose_device, choose_precision
 from .embeddings import Embeddings
 from .lending import model_for_inference
-from .pooling import Pool, pool_latent, segment_edges
 
 
 @verbose
@@ -97,35 +99,55 @@ def embed(
         step=step,
         reject_by_annotation=reject_by_annotation,
     )
-    edges = segment_edges(pool, windows.n_samples // PATCH_SAMPLES)
-    positions = torch.tensor(channels.positions, device=device)
-
+    segment_edges(pool, windows.n_samples // PATCH_SAMPLES)  # before any download
     with model_for_inference(model, device) as (network, origin):
-
-        def encode(signals: torch.Tensor) -> torch.Tensor:
-            latent = network.encode(signals, positions)
-            return latent if pool is None else pool_latent(latent, edges)
-
-        rows, data = run_on_windows(
-            encode, windows, device=device, precision=precision, batch_size=batch_size
+        emb = embed_windows(
+            network,
+            channels,
+            windows,
+            pool,
+            origin | {"reference": reference},
+            device=device,
+            precision=precision,
+            batch_size=batch_size,
         )
-    logger.info(f"Made {len(rows)} embeddings of {windows.describe()['duration']:g} s each")
+    logger.info(f"Made {len(emb)} embeddings of {emb.provenance['duration']:g} s each")
+    return emb
+
+
+def embed_windows(
+    network: Luna,
+    channels: Channels,
+    windows: Windows,
+    pool: Pool,
+    provenance: dict[str, Any],
+    **how: Any,
+) -> Embeddings:
+    """Embed planned windows; ``how`` has the options of ``run_on_windows``."""
+    edges = segment_edges(pool, windows.n_samples // PATCH_SAMPLES)
+    positions = torch.tensor(channels.positions, device=how["device"])
+
+    def encode(signals: torch.Tensor) -> torch.Tensor:
+        latent = network.encode(signals, positions)
+        return latent if pool is None else pool_latent(latent, edges)
+
+    rows, data = run_on_windows(encode, windows, **how)
     return Embeddings(
         data=data,
         onsets=windows.onsets[rows],
-        times=windows.tmin + PATCH_SECONDS * np.column_stack([edges[:-1], edges[1:]]),
+        times=windows.spans(edges),
         events=None if windows.events is None else windows.events[rows],
         event_id=windows.event_id,
         metadata=windows.metadata,
         channels=channels,
         provenance={
-            **origin,
+            **provenance,
             "config": asdict(network.config),
             **windows.describe(),
-            "reference": reference,
             "pool": pool if pool in ("mean", None) else len(edges) - 1,
-            "device": device.type,
-            "precision": precision,
+            "device": how["device"].type,
+            "precision": how["precision"],
             "versions": versions(),
         },
+        annotations=None if windows.annotations is None else windows.annotations[rows],
     )

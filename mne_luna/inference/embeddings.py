@@ -3,21 +3,31 @@
 import json
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from .. import viz
 from ..inputs.channels import Channels
-from ..utils.files import PathLike, atomic_write, check_format_version
+from ..utils.checks import listing
+from ..utils.files import PathLike, atomic_write, check_format_version, find_derived
 from ..utils.frames import frame_from_dict, frame_to_dict, import_pandas
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
+# What ends the name of a recording's file in a folder from embed_files.
+SUFFIX = "_desc-luna_embeddings.npz"
+
+_ARRAYS = ("data", "onsets", "times", "events", "annotations")
+# Rows may be joined only if they agree in these.
+_COMPARABLE = ("sha256", "pool", "duration", "reference", "precision")
 
 
 @dataclass(eq=False, repr=False)
@@ -40,9 +50,14 @@ class Embeddings:
     metadata : pandas.DataFrame | None
         The Epochs' metadata, row for row.
     channels : Channels
-        The channels used and left out.
+        The channels used and left out; for a whole folder, those of its first recording.
     provenance : dict
         The model, its file's SHA-256, the preprocessing, the options and the versions.
+    annotations : array of str, shape (n,) | None
+        For Raw, the shortest annotation that covers the middle of each window, or "".
+    entities : dict of arrays, shape (n,)
+        From :func:`embed_files`: each row's "file", "subject", "session", "task", "acquisition"
+        and "run", with "" where it has none.
     """
 
     data: np.ndarray
@@ -53,6 +68,16 @@ class Embeddings:
     metadata: "pd.DataFrame | None"
     channels: Channels
     provenance: dict[str, Any]
+    annotations: np.ndarray | None = None
+    entities: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def conditions(self) -> np.ndarray | None:
+        """The name of each row's event, if the events have names."""
+        if not self.event_id or self.events is None:
+            return None
+        names = {code: name for name, code in self.event_id.items()}
+        return np.array([names.get(code, "") for code in self.events[:, 2].tolist()])
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,8 +112,26 @@ class Embeddings:
             f"{self.provenance['duration']:g} s each, {Path(self.provenance['model']).name}>"
         )
 
+    def plot(
+        self,
+        *,
+        method: str = "pca",
+        color: str | ArrayLike | None = None,
+        rng: int | np.random.Generator | None = 0,
+        axes: "Axes | None" = None,
+        show: bool = True,
+    ) -> "Figure":
+        """Draw the rows as a map; see :func:`mne_luna.viz.plot_embeddings`."""
+        return viz.plot_embeddings(self, method=method, color=color, rng=rng, axes=axes, show=show)
+
+    def plot_over_time(
+        self, *, n_components: int = 3, axes: "Axes | None" = None, show: bool = True
+    ) -> "Figure":
+        """Draw the rows along time; see :func:`mne_luna.viz.plot_embeddings_over_time`."""
+        return viz.plot_embeddings_over_time(self, n_components=n_components, axes=axes, show=show)
+
     def to_data_frame(self) -> "pd.DataFrame":
-        """Return a table: onset, condition, metadata, then ``luna_0``, ``luna_1``, and so on.
+        """Return a table: entities, onset, condition, annotation, metadata, then ``luna_0`` on.
 
         With ``pool=None`` there is a row for each patch, and its start is in ``time``.
         Metadata columns whose names are taken get the prefix ``metadata_``.
@@ -98,10 +141,11 @@ class Embeddings:
         frame : pandas.DataFrame
         """
         pd = import_pandas()
-        table = pd.DataFrame({"onset": self.onsets})
-        if self.event_id and self.events is not None:
-            names = {code: name for name, code in self.event_id.items()}
-            table["condition"] = [names.get(code) for code in self.events[:, 2].tolist()]
+        table = pd.DataFrame({**self.entities, "onset": self.onsets})
+        if self.conditions is not None:
+            table["condition"] = self.conditions
+        if self.annotations is not None and (self.annotations != "").any():
+            table["annotation"] = self.annotations
         rows = np.arange(len(self)).repeat(self.shape[1] if self.ndim == 3 else 1)
         table = table.iloc[rows].reset_index(drop=True)
         if self.ndim == 3:
@@ -130,13 +174,9 @@ class Embeddings:
             "channels": self.channels.to_dict(),
             "provenance": self.provenance,
         }
-        arrays: dict[str, Any] = {
-            "data": self.data,
-            "onsets": self.onsets,
-            "times": self.times,
-        }
-        if self.events is not None:
-            arrays["events"] = self.events
+        named = {name: getattr(self, name) for name in _ARRAYS}
+        arrays: dict[str, Any] = {name: array for name, array in named.items() if array is not None}
+        arrays |= {f"entity_{name}": labels for name, labels in self.entities.items()}
         arrays["about"] = np.array(json.dumps(about).encode())
         with (
             atomic_write(fname, overwrite=overwrite) as scratch,
@@ -146,20 +186,70 @@ class Embeddings:
 
 
 def read_embeddings(fname: PathLike) -> Embeddings:
-    """Read embeddings that :meth:`Embeddings.save` wrote.
+    """Read a file that :meth:`Embeddings.save` wrote, or a folder from :func:`embed_files`.
 
     Parameters
     ----------
     fname : path-like
-        The file.
+        The file or the folder.
 
     Returns
     -------
     embeddings : Embeddings
+        For a folder, the rows of all recordings; ``entities`` tells which is whose.
     """
+    path = Path(fname).expanduser()
+    if not path.is_dir():
+        return _read_file(path)
+    if not (files := find_derived(path, SUFFIX)):
+        raise FileNotFoundError(
+            f"{path} has no file like *{SUFFIX}. Pass a folder from embed_files."
+        )
+    return _joined({file: _read_file(file) for file in files})
+
+
+def _joined(by_file: dict[Path, Embeddings]) -> Embeddings:
+    (first_file, first), parts = next(iter(by_file.items())), list(by_file.values())
+    for file, part in by_file.items():
+        if differing := [k for k in _COMPARABLE if part.provenance[k] != first.provenance[k]]:
+            raise ValueError(
+                f"{file.name} and {first_file.name} differ in {listing(differing)}, so their rows "
+                "cannot be compared. Read them one by one."
+            )
+
+    def stacked(columns: list[Any]) -> Any:
+        return None if any(column is None for column in columns) else np.concatenate(columns)
+
+    arrays = {name: stacked([getattr(part, name) for part in parts]) for name in _ARRAYS}
+    conditions, event_id = stacked([part.conditions for part in parts]), None
+    if conditions is not None:
+        event_id = first.event_id
+        if any(part.event_id != event_id for part in parts):  # a code may differ in meaning
+            names, codes = np.unique(conditions, return_inverse=True)
+            event_id = {name: code for code, name in enumerate(names.tolist(), start=1)}
+            arrays["events"][:, 2] = codes + 1
+    tables = [part.metadata for part in parts if part.metadata is not None]
+    shared = {
+        k: v for k, v in first.provenance.items() if all(p.provenance.get(k) == v for p in parts)
+    }
+    return Embeddings(
+        **arrays | {"times": first.times},
+        event_id=event_id,
+        metadata=import_pandas().concat(tables, ignore_index=True)
+        if len(tables) == len(parts)
+        else None,
+        channels=first.channels,
+        provenance={"model": first.provenance["model"]} | shared,
+        entities={
+            name: stacked([part.entities.get(name) for part in parts]) for name in first.entities
+        },
+    )
+
+
+def _read_file(fname: Path) -> Embeddings:
     try:
-        with Path(fname).expanduser().open("rb") as file, np.lib.npyio.NpzFile(file) as npz:
-            arrays = dict(npz)
+        with fname.open("rb") as file, np.lib.npyio.NpzFile(file) as npz:
+            arrays: dict[str, Any] = dict(npz)
         about = json.loads(arrays["about"].item())
         version = about["format_version"]
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
@@ -168,13 +258,14 @@ def read_embeddings(fname: PathLike) -> Embeddings:
             "Embeddings.save() wrote; if it was cut short, copy it again."
         ) from None
     check_format_version(fname, version, FORMAT_VERSION)
+    known: dict[str, Any] = {name: arrays.get(name) for name in _ARRAYS}
     return Embeddings(
-        data=arrays["data"],
-        onsets=arrays["onsets"],
-        times=arrays["times"],
-        events=arrays.get("events"),
+        **known,
         event_id=about["event_id"],
         metadata=about["metadata"] and frame_from_dict(about["metadata"]),
         channels=Channels.from_dict(about["channels"]),
         provenance=about["provenance"],
+        entities={
+            k.removeprefix("entity_"): v for k, v in arrays.items() if k.startswith("entity_")
+        },
     )

@@ -10,9 +10,10 @@ from typing import Any
 import pooch
 import torch
 
+from ..model.checkpoint import weights_digest
 from ..model.luna import Luna
-from ..utils.files import PathLike
-from .weights import expected_path, find_weights, model_name
+from ..utils.files import PathLike, file_stamp
+from .weights import RELEASES, expected_path, find_weights, model_name
 
 
 @contextmanager
@@ -24,9 +25,7 @@ def model_for_inference(
     Files are loaded once while they stay the same. A user's own model is left as it was.
     """
     if not isinstance(model, Luna):
-        path = expected_path(model)
-        stamp = _stamp(path if path.is_file() else find_weights(model))
-        network, sha256 = _load(model if isinstance(model, str) else path, stamp, device)
+        network, sha256 = _from_file(model, device)
         yield network, {"model": str(model), "sha256": sha256}
         return
     if model.mask_token.device != device:
@@ -41,12 +40,22 @@ def model_for_inference(
             module.training = True
 
 
-def _stamp(path: Path) -> tuple[object, ...]:
-    status = path.stat()
-    return path.resolve(), status.st_ino, status.st_size, status.st_ctime_ns
+def model_digest(model: PathLike | Luna) -> str:
+    """Return the SHA-256 of a model's file, or of a loaded model's tensors."""
+    if isinstance(model, Luna):
+        return weights_digest(model)
+    return _from_file(model, torch.device("cpu"))[1]
+
+
+def _from_file(model: PathLike, device: torch.device) -> tuple[Luna, str]:
+    path = expected_path(model)
+    path = path if path.is_file() else find_weights(model)
+    stamp = path.resolve(), *(file_stamp(path) or ())
+    return _load(model if isinstance(model, str) else path, stamp, device)
 
 
 @lru_cache(maxsize=3)
 def _load(model: str | Path, stamp: object, device: torch.device) -> tuple[Luna, str]:
     path = find_weights(model)
-    return Luna.read(path).to(device), pooch.file_hash(str(path))
+    checked = RELEASES.get(model) if isinstance(model, str) else None
+    return Luna.read(path).to(device), checked.sha256 if checked else pooch.file_hash(str(path))

@@ -53,7 +53,7 @@ class Channels:
             "  ".join([name.ljust(widths[0]), *map(str.rjust, xyz, widths[1:4]), source])
             for name, *xyz, source in rows
         ]
-        return "\n".join([f"<Channels | {self._summary()}>", *lines, *self._remarks()])
+        return "\n".join([f"<Channels | {self.summary()}>", *lines, *self._remarks()])
 
     def _repr_html_(self) -> str:
         def row(tag: str, cells: list[str]) -> str:
@@ -61,7 +61,7 @@ class Channels:
 
         header, *rows = self._rows()
         return (
-            f"<table><caption>{self._summary()}</caption><thead>{row('th', header)}</thead>"
+            f"<table><caption>{self.summary()}</caption><thead>{row('th', header)}</thead>"
             f"<tbody>{''.join(row('td', cells) for cells in rows)}</tbody></table>"
             + "".join(f"<p>{html.escape(remark)}</p>" for remark in self._remarks())
         )
@@ -88,15 +88,7 @@ class Channels:
         -------
         fig : Figure
         """
-        named = len(self) <= 70 if show_names is None else show_names
-        return plot_channels(
-            self.positions,
-            names=self.ch_names if named else [],
-            kinds=[source.partition(":")[0] for source in self.sources],
-            title=self._summary(),
-            axes=axes,
-            show=show,
-        )
+        return plot_channels(self, show_names=show_names, axes=axes, show=show)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the table as plain lists and dicts."""
@@ -107,7 +99,8 @@ class Channels:
         """Undo :meth:`to_dict`."""
         return cls(**{**table, "positions": np.array(table["positions"], np.float32)})
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
+        """Return how many channels were placed, and how many were not."""
         return f"{len(self)} placed, {len(self.left_out)} left out"
 
     def _rows(self) -> list[list[str]]:

@@ -1,37 +1,66 @@
 """Epochs and Evoked as windows: one each, at its own length."""
 
+import copy
+from typing import Self
+
 import mne
 import numpy as np
 
 from ..model.config import SFREQ
 from .edf import slow_channels
+from .passband import Band
 from .referencing import Derivation
 from .windows import Batch, Windows, find_flat, is_finite, standardise
 
 BLOCK_SAMPLES = 2**20
 
 
-class EpochWindows(Windows[range]):
-    """The epochs that survive rejection, in their order."""
+class EpochWindows(Windows[np.ndarray]):
+    """The epochs that survive rejection, in their order; whole, or ``seconds`` from ``tmin``."""
 
-    def __init__(self, inst: mne.BaseEpochs | mne.Evoked, derivation: Derivation) -> None:
-        n_samples = round(len(inst.times) * SFREQ / inst.info["sfreq"])
-        super().__init__(inst.info, derivation, n_samples, continuous=False)
-        self.tmin = float(inst.times[0])
+    def __init__(
+        self,
+        inst: mne.BaseEpochs | mne.Evoked,
+        derivation: Derivation,
+        passband: Band | None,
+        *,
+        tmin: float | None,
+        seconds: float | None,
+    ) -> None:
+        seconds = seconds or len(inst.times) / inst.info["sfreq"]
+        super().__init__(inst.info, derivation, seconds, passband, continuous=False)
+        if self.filter.highpass and self.filter.band_seconds > seconds:
+            low = self.filter.highpass
+            raise ValueError(
+                f"The model needs the passband {passband}, but these epochs are high-passed at "
+                f"{inst.info['highpass']:.3g} Hz, and too short to be filtered at {low:.3g} Hz. "
+                f"Call raw.filter({low:.3g}, None) before cutting them."
+            )
+        first = 0 if tmin is None else max(0, round((tmin - inst.times[0]) * self.sfreq))
+        self._times = slice(first, first + round(seconds * self.sfreq))
+        self.tmin = float(inst.times[first])
         self.inst = inst
         self.onsets = np.zeros(1)
         if isinstance(inst, mne.BaseEpochs):
-            self.inst = epochs = self._surviving(inst)
+            _check_readable(inst, derivation.inputs)
+            self.inst = epochs = surviving(inst)
             self.events, self.event_id = epochs.events.copy(), dict(epochs.event_id)
             self.metadata = None if epochs.metadata is None else epochs.metadata.copy()
-            # Events count the Raw's samples, also after resampling; MNE has no public name
-            # for that rate.
-            self.onsets = self.events[:, 0] / float(np.squeeze(epochs._raw_sfreq))
-        self.n_planned = len(self)
-        size = max(1, BLOCK_SAMPLES // (len(self.picks) * len(inst.times)))
-        self.blocks = [range(len(self))[i : i + size] for i in range(0, len(self), size)]
+            self.onsets = event_times(epochs)
+        self._plan(np.arange(len(self)))
 
-    def prepare(self, block: range) -> Batch:
+    def only(self, rows: np.ndarray) -> Self:
+        """Return the same windows, with just some of them planned."""
+        some = copy.copy(self)
+        some._plan(rows)
+        return some
+
+    def identity(self) -> tuple[object, ...]:
+        """Return all that is done to an epoch's samples, as plain values."""
+        derivation = self.picks.tolist(), self.derivation.averaged, self.derivation.sums
+        return self.describe(), derivation, self._times, len(self.inst.times)
+
+    def prepare(self, block: np.ndarray) -> Batch:
         data = self._read(block)
         if (finite := is_finite(data)) is not None:
             epoch, channel, _ = np.argwhere(~finite)[0]
@@ -44,29 +73,48 @@ class EpochWindows(Windows[range]):
         data, flat = self._derive(data, lambda x: find_flat(x[..., :length]))
         signals = self.filter(data.reshape(-1, data.shape[-1]), 0, self.n_samples)
         signals = signals.reshape(*flat.shape, -1)
-        return Batch(np.array(block), signals, standardise(signals, flat))
+        return Batch(block, signals, standardise(signals, flat))
 
-    def _read(self, block: range) -> np.ndarray:
+    def excerpt(self) -> np.ndarray:
+        return np.hstack(list(self._read(self.blocks[0][:4])))
+
+    def _plan(self, rows: np.ndarray) -> None:
+        size = max(1, BLOCK_SAMPLES // (len(self.picks) * len(self.inst.times)))
+        self.n_planned, self.blocks = len(rows), np.split(rows, range(size, len(rows), size))
+
+    def _read(self, block: np.ndarray) -> np.ndarray:
         if isinstance(self.inst, mne.Evoked):
-            return self.inst.data[None, self.picks]
+            return self.inst.data[None, self.picks, self._times]
+        if self.inst.preload:
+            data = self.inst.get_data(copy=False, verbose=False)
+            return data[block[:, None], self.picks, self._times]
         with self._reading:
-            item = slice(block.start, block.stop)
-            return self.inst.get_data(self.picks, item, copy=True, verbose=False)
+            return self.inst.get_data(self.picks, block, copy=True, verbose=False)[..., self._times]
 
-    def _surviving(self, epochs: mne.BaseEpochs) -> mne.BaseEpochs:
-        if not epochs.preload and len(epochs.events):
-            if isinstance(epochs._raw, mne.io.BaseRaw) and slow_channels(
-                epochs._raw, self.derivation.inputs
-            ):
-                raise ValueError(
-                    "These Epochs come from an EDF file whose EEG is sampled more slowly than "
-                    "its other channels, and MNE misreads pieces of such a file. Read it with "
-                    "preload=True, or with include= naming only the EEG."
-                )
-            epochs = epochs.copy().drop_bad()
-        if not len(epochs.events):
-            raise ValueError(
-                "The Epochs are empty. If rejection dropped them all, epochs.drop_log says "
-                "why: relax reject=, or mark bad channels."
-            )
-        return epochs
+
+def event_times(epochs: mne.BaseEpochs) -> np.ndarray:
+    """Return the time of each event in its Raw, with ``first_time``."""
+    # Events count the Raw's samples, also after resampling; MNE has no public name for that rate.
+    return epochs.events[:, 0] / float(np.squeeze(epochs._raw_sfreq))
+
+
+def surviving(epochs: mne.BaseEpochs) -> mne.BaseEpochs:
+    """Return the epochs that rejection leaves, without touching those given."""
+    if not epochs.preload and len(epochs.events):
+        epochs = epochs.copy().drop_bad()
+    if not len(epochs.events):
+        raise ValueError(
+            "The Epochs are empty. If rejection dropped them all, epochs.drop_log says "
+            "why: relax reject=, or mark bad channels."
+        )
+    return epochs
+
+
+def _check_readable(epochs: mne.BaseEpochs, names: list[str]) -> None:
+    raw = None if epochs.preload else epochs._raw
+    if isinstance(raw, mne.io.BaseRaw) and slow_channels(raw, names):
+        raise ValueError(
+            "These Epochs come from an EDF file whose EEG is sampled more slowly than "
+            "its other channels, and MNE misreads pieces of such a file. Read it with "
+            "preload=True, or with include= naming only the EEG."
+        )

@@ -9,31 +9,29 @@ import numpy as np
 from scipy import fft, signal
 
 from ..model.config import SFREQ
+from .passband import Band
 
-HIGHPASS = 0.1
-LOWPASS = 75.0
 MIN_SFREQ = 20.0
 _CACHED_SAMPLES = 2**19  # rows are transformed in groups that stay in the cache
 
 
 class Filter:
-    """MNE's default zero-phase FIR filters for one sampling rate, and an exact resampler.
+    """MNE's default zero-phase FIR filters for one sampling rate, and an exact resampler."""
 
-    Unless the data are ``continuous``, there is no high-pass, which is 33 s long.
-    """
-
-    def __init__(self, sfreq: float, line_freq: float | None, *, continuous: bool) -> None:
+    def __init__(
+        self, sfreq: float, line_freq: float | None, edges: Band, *, continuous: bool
+    ) -> None:
         if sfreq < MIN_SFREQ:
             raise ValueError(
                 f"The sampling rate is {sfreq:g} Hz, too low for EEG; the limit is "
                 f"{MIN_SFREQ:g} Hz. Use the recording at its original rate."
             )
-        self.sfreq = sfreq
-        self.highpass = HIGHPASS if continuous else None
-        self.lowpass = min(LOWPASS, 0.95 * sfreq / 2)
+        self.sfreq, self.continuous = sfreq, continuous
+        self.highpass, self.lowpass = edges.low or None, edges.high
         mains = [float(line_freq)] if line_freq else [50.0, 60.0]
         self.notches = [f for f in mains if _notch_band(f)[1] + 0.5 < sfreq / 2]
         self.kernel = self._design(self.highpass, self.lowpass)
+        self.band_seconds = len(self.kernel) / sfreq
         if self.notches:
             lows, highs = zip(*map(_notch_band, self.notches), strict=True)
             notch = self._design(highs, lows, l_trans_bandwidth=0.5, h_trans_bandwidth=0.5)
@@ -52,7 +50,7 @@ class Filter:
         first = math.floor(start) - self.margin
         last = math.ceil(start + n_out * self.sfreq / SFREQ) + self.margin
         pad = max(0, -first), max(0, last - data.shape[1])
-        if self.highpass is None:  # more copies of an epoch would add nothing
+        if not self.continuous:  # more copies of an epoch would add nothing
             pad = min(pad[0], data.shape[1]), min(pad[1], data.shape[1])
         data = data[:, max(0, first) : last]
         size = self._fft_size(data.shape[1] + sum(pad))
@@ -65,7 +63,7 @@ class Filter:
             # The offset goes first, in float64: it may be 10,000 times the signal.
             x = np.empty(rows.shape, np.float32)
             np.subtract(rows, rows.mean(1, keepdims=True), out=x, casting="same_kind")
-            if self.highpass is None:
+            if not self.continuous:
                 x = np.pad(x - self._mains(x), ((0, 0), pad), "reflect", reflect_type="odd")
             elif any(pad):
                 x = _mirror_along_drift(x, pad, self.margin)
@@ -97,9 +95,9 @@ class Filter:
 
 
 @lru_cache(maxsize=16)
-def get_filter(sfreq: float, line_freq: float | None, *, continuous: bool) -> Filter:
+def get_filter(sfreq: float, line_freq: float | None, edges: Band, *, continuous: bool) -> Filter:
     """Return a filter, designed only once."""
-    return Filter(sfreq, line_freq, continuous=continuous)
+    return Filter(sfreq, line_freq, edges, continuous=continuous)
 
 
 def _mirror_along_drift(x: np.ndarray, pad: tuple[int, int], reach: int) -> np.ndarray:

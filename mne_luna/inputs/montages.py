@@ -67,6 +67,16 @@ def montage_positions(montage: Montage) -> Positions:
     return present(positions)
 
 
+def plain_montage(montage: Montage | None) -> str | dict[str, list[float]] | None:
+    """Check a ``montage=`` argument, and return one like it that JSON can hold."""
+    if montage is None:
+        return None
+    positions = montage_positions(montage)
+    return (
+        montage if isinstance(montage, str) else {n: xyz.tolist() for n, xyz in positions.items()}
+    )
+
+
 def present(positions: Positions) -> Positions:
     """Drop the entries that stand for no position: NaN, or all zero."""
     table = np.array(list(positions.values()), float).reshape(-1, 3)

@@ -1,8 +1,7 @@
-"""Continuous data as windows: on a regular grid, clear of gaps and joins."""
+"""Continuous data as windows: on a regular grid or at given onsets, clear of gaps and joins."""
 
 import math
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -13,16 +12,15 @@ from mne.utils import logger
 
 from ..model.config import SFREQ
 from ..utils.checks import check_flag, check_positive
+from .annotations import between, covering, joins_and_gaps, nearest
 from .edf import RawReader
+from .passband import Band
 from .referencing import Derivation
-from .windows import Batch, Windows, find_flat, is_finite, standardise
+from .windows import Batch, NoWindowError, Windows, find_flat, is_finite, standardise
 
 # A block spans several times the filter's reach, and holds a bounded number of samples.
 BLOCK_SECONDS = 60, 160
 BLOCK_SAMPLES = 2**23
-# How MNE, EEGLAB and BrainVision mark a jump in time.
-JOIN = re.compile(r"edge|(edge |bad )?boundary|new segment/.*", re.IGNORECASE)
-NO_DATA = "bad_acq_skip"
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,11 @@ class RawBlock:
 
 
 class RawWindows(Windows[RawBlock]):
-    """Windows every ``step`` seconds from the start of a recording, and from each join."""
+    """Windows every ``step`` seconds from the start of a recording, and from each join.
+
+    Or else a window from ``tmin`` after each of the ascending ``onsets``. Annotations that are
+    ``spared`` reject nothing.
+    """
 
     def __init__(
         self,
@@ -45,12 +47,16 @@ class RawWindows(Windows[RawBlock]):
         window: float,
         step: float,
         reject_by_annotation: bool,
+        passband: Band | None,
+        onsets: np.ndarray | None,
+        tmin: float,
+        spared: Collection[str],
     ) -> None:
         check_positive("window", window, what="number of seconds")
         check_positive("step", step, what="number of seconds")
         check_flag("reject_by_annotation", reject_by_annotation)
         self._span = round(window * SFREQ)
-        super().__init__(raw.info, derivation, self._span, continuous=True)
+        super().__init__(raw.info, derivation, window, passband, continuous=True)
         if step * SFREQ < 1:
             raise ValueError(f"step must be at least 1/{SFREQ} s, one sample, got {step!r}.")
         self._options = {
@@ -59,29 +65,32 @@ class RawWindows(Windows[RawBlock]):
             "reject_by_annotation": bool(reject_by_annotation),
         }
         self._ratio = self.sfreq / SFREQ
-        joins, gaps = _joins_and_gaps(raw, reject_by_annotation)
-        self._starts, self._first, self._stop = self._grid(joins, step)
-        if not len(self._starts):
-            longest = np.diff(joins).max() / self.sfreq
-            what = "The longest part between joins" if len(joins) > 2 else "The recording"
-            raise ValueError(
-                f"{what} lasts {longest:.4g} s, less than a window of {window:g} s. Pass a "
-                f"shorter one, such as window={math.floor(longest * 100) / 100:g}."
-            )
-        self.onsets = self._starts / self.sfreq
+        joins, gaps = joins_and_gaps(raw, reject=reject_by_annotation, spared=spared)
+        if onsets is None:
+            self._starts, stops = self._grid(joins, step)
+            self.onsets = self._starts / self.sfreq
+        else:
+            self._starts, stops = self._after(onsets + tmin, joins)
+            self.onsets, self.tmin = onsets, float(tmin)
+        self._first, self._stop = nearest(self._starts), nearest(stops)
         self.events = np.zeros((len(self), 3), int)
-        self.events[:, 0], self.events[:, 2] = self._first + raw.first_samp, 1
+        self.events[:, 0] = self._first if onsets is None else nearest(onsets * self.sfreq)
+        self.events += [raw.first_samp, 0, 1]
+        middles, texts = self.onsets + self.tmin + window / 2, list(raw.annotations.description)
+        starts, ends = raw.get_annotation_spans()
+        self.annotations = covering(starts, ends, texts, middles)
         self.blocks = [
-            block for part in _between(gaps, int(raw.n_times)) for block in self._cut(*part)
+            block for part in between(gaps, int(raw.n_times)) for block in self._cut(*part)
         ]
+        why = "touch a BAD annotation" + ("" if onsets is None else " or an end of the data")
         if not self.blocks:
-            raise ValueError(
-                f"All {len(self)} windows touch a BAD annotation. Pass a shorter window=, or "
-                "give embed() reject_by_annotation=False."
+            raise NoWindowError(
+                f"All {len(self)} windows {why}. Pass a shorter window=, or give embed() "
+                "reject_by_annotation=False."
             )
         self.n_planned = sum(len(block.rows) for block in self.blocks)
         if n_skipped := len(self) - self.n_planned:
-            logger.info(f"Skipping {n_skipped} windows that touch a BAD annotation")
+            logger.info(f"Skipping {n_skipped} windows that {why}")
         self._reader = RawReader(raw, self.picks)
 
     def prepare(self, block: RawBlock) -> Batch:
@@ -105,6 +114,11 @@ class RawWindows(Windows[RawBlock]):
             batches.append(Batch(np.empty(0, int), signals, signals[..., 0]))
         return replace(Batch.joined(batches), broken_channels=broken)
 
+    def excerpt(self) -> np.ndarray:
+        row = self.blocks[len(self.blocks) // 2].rows[0]
+        with self._reading:
+            return self._reader.read(int(self._first[row]), int(self._stop[row]))
+
     def describe(self) -> dict[str, Any]:
         return super().describe() | self._options
 
@@ -127,8 +141,8 @@ class RawWindows(Windows[RawBlock]):
         signals = np.ascontiguousarray(views.transpose(1, 0, 2)[offsets[alive]])
         return Batch(rows[alive], signals, standardise(signals, flat[alive]))
 
-    def _grid(self, joins: np.ndarray, step: float) -> tuple[np.ndarray, ...]:
-        """Return each window's exact start, first sample and stop, in input samples."""
+    def _grid(self, joins: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return each window's exact start and stop, in input samples."""
         starts, stops = [], []
         for begin, end in pairwise(joins):
             room = round((end - begin) / self._ratio) - self._span
@@ -136,8 +150,23 @@ class RawWindows(Windows[RawBlock]):
             offsets = offsets[offsets <= room]
             starts.append(begin + offsets * self._ratio)
             stops.append(np.minimum(begin + (offsets + self._span) * self._ratio, end))
-        exact = np.concatenate(starts)
-        return exact, _nearest(exact), _nearest(np.concatenate(stops))
+        if not sum(map(len, starts)):
+            longest = np.diff(joins).max() / self.sfreq
+            what = "The longest part between joins" if len(joins) > 2 else "The recording"
+            raise NoWindowError(
+                f"{what} lasts {longest:.4g} s, less than a window of {self.seconds:g} s. Pass a "
+                f"shorter one, such as window={math.floor(longest * 100) / 100:g}."
+            )
+        return np.concatenate(starts), np.concatenate(stops)
+
+    def _after(self, times: np.ndarray, joins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Do the same for windows at given times, moved by up to 2 ms onto the model's grid."""
+        exact = times * self.sfreq
+        part = (np.searchsorted(joins, nearest(exact), "right") - 1).clip(0, len(joins) - 2)
+        starts = joins[part] + np.rint((exact - joins[part]) / self._ratio) * self._ratio
+        stops, ends = starts + self._span * self._ratio, joins[part + 1]
+        # Neither that rounding nor an epoch's closing sample may cost the last window.
+        return starts, np.where(stops < ends + 1 + self._ratio, np.minimum(stops, ends), stops)
 
     def _within(self, start: int, stop: int) -> range:
         """Return the windows that lie wholly between two samples."""
@@ -151,41 +180,14 @@ class RawWindows(Windows[RawBlock]):
         if not rows:
             return
         seconds = np.clip(BLOCK_SAMPLES / (len(self.picks) * self.sfreq), *BLOCK_SECONDS)
-        size = min(
-            seconds / self._options["step"],
-            2 * BLOCK_SAMPLES / (self.n_channels * self.n_samples),
-        )
-        n_blocks = math.ceil(len(rows) / max(1, size))
-        for i in range(n_blocks):
-            some = rows[i * len(rows) // n_blocks : (i + 1) * len(rows) // n_blocks]
-            yield RawBlock(
-                some,
-                max(start, int(self._first[some[0]]) - self.filter.margin - 1),
-                min(stop, int(self._stop[some[-1]]) + self.filter.margin + 1),
-            )
-
-
-def _nearest(samples: np.ndarray) -> np.ndarray:
-    return np.floor(samples + 0.5).astype(int)
-
-
-def _joins_and_gaps(raw: mne.io.BaseRaw, reject: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return the samples where recordings meet, and the (n, 2) spans not to cross."""
-    onsets, ends = raw.get_annotation_spans()
-    spans = _nearest(np.column_stack([onsets, ends]) * raw.info["sfreq"])
-    spans[:, 1] = np.maximum(spans[:, 1], spans[:, 0] + (ends > onsets))
-    spans = spans.clip(0, raw.n_times)
-    kinds = [text.lower() for text in raw.annotations.description]
-    is_join = np.array([bool(JOIN.fullmatch(kind)) for kind in kinds], bool)
-    is_gap = np.array([kind.startswith("bad" if reject else NO_DATA) for kind in kinds], bool)
-    joins = np.unique([0, *spans[is_join, 0], raw.n_times])
-    return joins, np.vstack([spans[is_gap & ~is_join], np.column_stack([joins, joins])])
-
-
-def _between(gaps: np.ndarray, n_times: int) -> Iterator[tuple[int, int]]:
-    """Yield the stretches between spans that may overlap."""
-    reached = 0
-    for start, stop in [*sorted(gaps.tolist()), [n_times, n_times]]:
-        if start > reached:
-            yield reached, start
-        reached = max(reached, stop)
+        elapsed = (self._starts[rows.start : rows.stop] - self._starts[rows.start]) / self.sfreq
+        total = elapsed[-1] + self.seconds
+        periods = elapsed // (total / math.ceil(total / seconds))
+        most = max(1, 2 * BLOCK_SAMPLES // (self.n_channels * self.n_samples))
+        for period in np.split(np.array(rows), np.flatnonzero(np.diff(periods)) + 1):
+            for some in np.array_split(period, math.ceil(len(period) / most)):
+                yield RawBlock(
+                    range(some[0], some[-1] + 1),
+                    max(start, int(self._first[some[0]]) - self.filter.margin - 1),
+                    min(stop, int(self._stop[some[-1]]) + self.filter.margin + 1),
+                )

@@ -28,6 +28,16 @@ class Derivation:
     averaged: list[int] | None = None
     sums: list[Terms] | None = None
 
+    @property
+    def bipolar(self) -> np.ndarray:
+        """Which of the model's channels are pairs."""
+        return np.array([len(sites) == 2 for sites in self.sites.values()])
+
+    @property
+    def electrodes(self) -> list[str]:
+        """The model's channels under names that do not depend on the vendor's spelling."""
+        return ["-".join(site.electrode for site in sites) for sites in self.sites.values()]
+
     def apply(self, data: np.ndarray) -> np.ndarray:
         """Map (..., inputs, samples) to (..., channels, samples), reusing ``data``."""
         if self.averaged is not None:
@@ -55,7 +65,7 @@ def _average(layout: Layout) -> Derivation:
     if len(rows) < 2:
         raise ValueError(
             "reference='average' needs at least two unipolar channels, but the channels are "
-            f"{listing(layout.sites)}. Leave reference=None."
+            f"{listing(layout.sites)}. Use unipolar data, or leave reference=None."
         )
     return Derivation(list(layout.sites), layout.sites, averaged=rows)
 

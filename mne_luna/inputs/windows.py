@@ -13,6 +13,7 @@ from mne.utils import logger
 from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
 from ..utils.checks import listing
 from .filtering import get_filter
+from .passband import Band, plan_band
 from .referencing import Derivation
 
 MAX_SECONDS = 600
@@ -21,6 +22,10 @@ MAX_CHANNEL_SECONDS = 160_000
 MAX_VALUE = 1e15
 
 Block = TypeVar("Block")
+
+
+class NoWindowError(ValueError):
+    """A recording has no window that the model can take."""
 
 
 @dataclass(frozen=True)
@@ -55,18 +60,26 @@ class Windows(ABC, Generic[Block]):
     events: np.ndarray | None = None
     event_id: dict[str, int] | None = None
     metadata: Any = None
+    annotations: np.ndarray | None = None  # what covers the middle of each window
     tmin = 0.0
 
     def __init__(
-        self, info: mne.Info, derivation: Derivation, n_samples: int, *, continuous: bool
+        self,
+        info: mne.Info,
+        derivation: Derivation,
+        seconds: float,
+        passband: Band | None,
+        *,
+        continuous: bool,
     ) -> None:
-        self.sfreq = float(info["sfreq"])
-        self.filter = get_filter(self.sfreq, info["line_freq"], continuous=continuous)
+        self.info, self.sfreq, self.seconds = info, float(info["sfreq"]), float(seconds)
+        edges, self.passband = plan_band(info, passband, continuous=continuous)
+        self.filter = get_filter(self.sfreq, info["line_freq"], edges, continuous=continuous)
         self.derivation = derivation
         index = {name: i for i, name in enumerate(info["ch_names"])}
         self.picks = np.array([index[name] for name in derivation.inputs])
         self.n_channels = len(derivation.sites)
-        self.n_samples = _whole_patches(n_samples, self.n_channels, continuous)
+        self.n_samples = _whole_patches(round(seconds * SFREQ), self.n_channels, continuous)
         self._reading = Lock()  # MNE's readers are not made for threads
 
     def __len__(self) -> int:
@@ -75,6 +88,10 @@ class Windows(ABC, Generic[Block]):
     @abstractmethod
     def prepare(self, block: Block) -> Batch:
         """Read, filter, resample and standardise one of ``blocks``."""
+
+    @abstractmethod
+    def excerpt(self) -> np.ndarray:
+        """Return a little of the recorded (channels, samples), to tell the reference by."""
 
     def describe(self) -> dict[str, Any]:
         """Return what is done to the signals, as plain values."""
@@ -85,6 +102,10 @@ class Windows(ABC, Generic[Block]):
             "notches": list(self.filter.notches),
             "duration": self.n_samples / SFREQ,
         }
+
+    def spans(self, edges: np.ndarray) -> np.ndarray:
+        """Return the (n, 2) seconds from the onset between these patch indices."""
+        return self.tmin + PATCH_SECONDS * np.column_stack([edges[:-1], edges[1:]])
 
     def close(self) -> None:
         """Free what reading needed."""

@@ -1,5 +1,6 @@
 """Checkpoint files: safetensors under the tensor names of the released weights."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from ..utils.checks import listing
 from ..utils.files import PathLike, atomic_write, check_format_version
+from ..utils.tables import as_json
 from .config import RELEASED_SIZES, LunaConfig
 
 FORMAT_VERSION = 1
@@ -78,11 +80,14 @@ def write_checkpoint(
     state: Mapping[str, Tensor],
     *,
     overwrite: bool,
+    estimator: dict[str, Any] | None = None,
 ) -> None:
-    """Write a network's state and configuration."""
+    """Write a network's state and configuration, and what an estimator adds to them."""
     tensors = {released_name(k): v.float().cpu().contiguous() for k, v in state.items()}
     about = {"format_version": FORMAT_VERSION, "config": asdict(config), "history": history}
-    metadata = {METADATA_KEY: json.dumps(about, default=int)}
+    if estimator is not None:
+        about["estimator"] = estimator
+    metadata = {METADATA_KEY: json.dumps(as_json(about))}
     with atomic_write(fname, overwrite=overwrite) as scratch:
         scratch.write_bytes(safetensors.torch.save(tensors, metadata))
 
@@ -102,6 +107,21 @@ def read_checkpoint(
     _check_tensors(fname, tensors, {k: state[name].shape for k, name in names.items()})
     network.load_state_dict({names[k]: v.float() for k, v in tensors.items()}, assign=True)
     return network, history
+
+
+def read_estimator_entry(fname: PathLike) -> dict[str, Any] | None:
+    """Return what an estimator added to a sound checkpoint, if one saved it."""
+    with safetensors.safe_open(Path(fname), "pt") as file:
+        return json.loads((file.metadata() or {}).get(METADATA_KEY, "{}")).get("estimator")
+
+
+def weights_digest(network: nn.Module) -> str:
+    """Return a SHA-256 of the tensors of a network, wherever it came from."""
+    digest = hashlib.sha256()
+    for name, tensor in network.state_dict().items():
+        digest.update(released_name(name).encode())
+        digest.update(tensor.float().cpu().contiguous().numpy().data)
+    return digest.hexdigest()
 
 
 def read_tensors(fname: PathLike) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -25,6 +25,8 @@ class LunaConfig:
         Whether the network has the reconstruction decoder.
     n_classes : int
         The outputs of the classifier, or 0 for no classifier.
+    n_segments : int
+        The time segments of a linear readout beside the classifier, or 0 for none.
     """
 
     patch_width: int
@@ -32,11 +34,13 @@ class LunaConfig:
     depth: int
     decoder: bool = True
     n_classes: int = 0
+    n_segments: int = 0
 
     def __post_init__(self) -> None:
         for name in ("patch_width", "n_queries", "depth"):
             check_count(name, getattr(self, name))
         check_count("n_classes", self.n_classes, least=0)
+        check_count("n_segments", self.n_segments, least=0)
         if self.patch_width % 16:
             raise ValueError(f"patch_width must be a multiple of 16, got {self.patch_width}.")
 

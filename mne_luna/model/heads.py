@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from .config import PATCH_SAMPLES
-from .layers import MLP, Attention, SelfAttention, learned_vectors
+from .layers import MLP, Attention, Linear, SelfAttention, in_float32, learned_vectors
+from .pooling import pool_latent, segment_edges
 
 N_NAME_ROWS = 90
 CLASSIFIER_DROPOUT = 0.15
@@ -66,3 +67,25 @@ class Classifier(Attention):
         q = self.project(self.query, "q").expand(len(latent), -1, -1, -1)
         pooled = self.attend(q, self.project(latent, "k"), self.project(latent, "v"))
         return self.mlp(pooled[:, 0])
+
+
+class Readout(nn.Module):
+    """A linear map from the standardised means of time segments: (B, S, H) to (B, classes).
+
+    Attention pooling cannot tell early from late until it has learned to; this can.
+    """
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int, n_segments: int, n_classes: int) -> None:
+        super().__init__()
+        self.n_segments = n_segments
+        self.register_buffer("centre", torch.zeros(n_segments * width))
+        self.register_buffer("spread", torch.ones(n_segments * width))
+        self.linear = Linear(n_segments * width, n_classes)
+
+    def forward(self, latent: Tensor) -> Tensor:
+        with in_float32(latent):
+            means = pool_latent(latent.float(), segment_edges(self.n_segments, latent.shape[1]))
+            return self.linear((means - self.centre) / self.spread)

@@ -10,7 +10,7 @@ from ..utils.files import PathLike
 from . import cpu
 from .checkpoint import History, read_checkpoint, write_checkpoint
 from .config import PATCH_SAMPLES, LunaConfig
-from .heads import Classifier, Decoder
+from .heads import Classifier, Decoder, Readout
 from .layers import in_float32, learned_vectors
 from .passes import windows_per_pass, windows_per_worker
 from .temporal import TemporalBlock
@@ -63,6 +63,8 @@ class Luna(nn.Module):
         self.norm = nn.LayerNorm(latent_width)
         self.decoder = Decoder(width) if config.decoder else None
         self.classifier = Classifier(latent_width, config.n_classes) if config.n_classes else None
+        sizes = latent_width, config.n_segments, config.n_classes
+        self.readout = Readout(*sizes) if all(sizes) else None
 
     def forward(self, signals: Tensor, positions: Tensor, mask: Tensor | None = None) -> Encoding:
         """Run the encoder, hiding the channel-patches where (B, C, S) ``mask`` is true."""
@@ -157,7 +159,8 @@ class Luna(nn.Module):
         """Return (B, n_classes) logits for the arguments of :meth:`encode`."""
         if self.classifier is None:
             raise ValueError("This model has no classifier. Load a fine-tuned one.")
-        return self.classifier(self.encode(signals, positions))
+        latent = self.encode(signals, positions)
+        return self.classifier(latent) + (self.readout(latent) if self.readout else 0)
 
     def set_dropout(self, probability: float) -> None:
         """Set the dropout of the stage that unifies the channels, which is 0.1 at first."""

@@ -9,34 +9,35 @@ from typing import Any
 
 from mne.utils import logger
 
-from ..utils.logs import warn
 from ..utils.threads import prefetched
 from .display import Display
-from .folder import RunFolder
+from .records import Records
 from .signals import deferred_signals
-from .state import Progress, State
+from .state import Progress
 from .step import Batch, Stepper, check_finite
 
 
 class Run:
-    """A run of training in a folder, from its last saved state if there is one."""
+    """A run of training, from its last saved state if there is one."""
 
-    def __init__(self, stepper: Stepper, folder: RunFolder) -> None:
-        self.stepper, self.folder = stepper, folder
+    def __init__(self, stepper: Stepper, records: Records) -> None:
+        self.stepper, self.records = stepper, records
         self.task, self.settings, self.ranks = stepper.task, stepper.settings, stepper.ranks
         per_pass = self.task.n_batches / (self.ranks.size * self.settings.accumulate)
         self.n_steps = self.settings.n_steps(per_pass)
-        self.interval = self.settings.validate_every or min(max(round(per_pass), 100), 1000)
+        least = 1 if self.settings.patience else 100
+        self.interval = self.settings.validate_every or min(max(round(per_pass), least), 1000)
+        self.patience = (self.settings.patience or math.inf) * round(max(1, per_pass))
         self.validation_terms = [f"validation_{term}" for term in self.task.terms]
         self.columns = ["step", "seconds", "rate", *self.task.terms, *self.validation_terms]
         self.progress = Progress()
 
     def train(self) -> None:
-        """Train until the schedule ends, the minutes are up, or a signal comes."""
+        """Train until the schedule, the patience or the minutes end, or a signal comes."""
         self._begin()
         progress = self.progress
         if progress.finished:
-            logger.info(f"The run in {self.folder.path} is finished already")
+            logger.info("The run is finished already")
             return
         limit = 60 * (self.settings.max_minutes or math.inf)
         if self.n_steps:  # the minutes are then those of this call, not of the whole run
@@ -59,8 +60,9 @@ class Run:
                     **{t: s / count for t, s in zip(self.task.terms, sums, strict=True)},
                 }
                 due = progress.finished or progress.step % self.interval == 0
+                row |= self._validate() if due else {}
                 last = progress.finished or bool(stopped) or seconds >= limit
-                self._record(row | (self._validate() if due else {}), save=due or last)
+                self._record(row, save=due or last)
                 display.update(
                     self._share_done(progress.step),
                     progress,
@@ -70,30 +72,21 @@ class Run:
                 if last:
                     break
             self.ranks.add_up([0])  # no rank goes on to read the model before it is written
-            if progress.finished and (progress.best_loss or 0) > progress.start_loss:
-                warn(
-                    f"Training did not help: the validation loss was {progress.start_loss:.4g} at "
-                    f"the start, and {progress.best_loss:.4g} at best. Try a lower learning_rate=."
-                )
             if not progress.finished:
                 logger.info(
                     f"Stopped and saved at step {progress.step}; resuming goes on from there"
                 )
                 if stopped and not signals:
                     raise KeyboardInterrupt  # another rank got the signal
-        logger.info(
-            f"{self.folder.model} has the weights of step {progress.best_step or progress.step}"
-        )
 
     def _begin(self) -> None:
-        saved = self.ranks.is_first and self.folder.state.exists()
-        state = self.ranks.from_first(State.read(self.folder.state) if saved else None)
+        state = self.ranks.from_first(self.records.read_state() if self.ranks.is_first else None)
         if state is not None:
             state.restore(self.task.model, self.stepper.optimizer)
             self.progress = state.progress
             logger.info(f"Resuming after step {self.progress.step}")
         if self.ranks.is_first:
-            self.folder.rewind_log(self.progress.log_bytes)
+            self.records.rewind_log(self.progress.log_bytes)
         if state is None:
             self._record(self._validate(), save=True)
 
@@ -108,28 +101,29 @@ class Run:
         return self.progress.seconds / (60 * self.settings.max_minutes)
 
     def _validate(self) -> dict[str, Any]:
-        """Score the model, and keep it if it is the best that training has made."""
+        """Score the model, keep it if it is the best so far, and see if patience is over."""
+        if not self.task.n_validation_batches:
+            return {}
         terms, progress = self.stepper.validate(), self.progress
         check_finite(terms[0], progress.step)
         if not progress.step:
             progress.start_loss = terms[0]
-        elif progress.best_loss is None or terms[0] < progress.best_loss:
-            progress.best_step, progress.best_loss = progress.step, terms[0]
-            if self.ranks.is_first:
-                self.task.model.save(self.folder.model, overwrite=True)
+        if progress.step or self.settings.patience:
+            if progress.best_loss is None or terms[0] < progress.best_loss:
+                progress.best_step, progress.best_loss = progress.step, terms[0]
+                if self.ranks.is_first:
+                    self.records.write_model(self.task.model)
+            progress.finished |= progress.step - (progress.best_step or 0) >= self.patience
         return dict(zip(self.validation_terms, terms, strict=True))
 
     def _record(self, row: dict[str, Any], *, save: bool) -> None:
         if not self.ranks.is_first:
             return
         progress = self.progress
-        self.folder.append_log(
+        self.records.append_log(
             self.columns, {"step": progress.step, "seconds": progress.seconds, **row}
         )
         if save:
-            if progress.step and progress.best_step is None:  # stopped before any validation
-                self.task.model.save(self.folder.model, overwrite=True)
-            progress.log_bytes = self.folder.log.stat().st_size
-            State.capture(progress, self.task.model, self.stepper.optimizer).write(
-                self.folder.state
-            )
+            if progress.step and progress.best_step is None:  # there has been no validation
+                self.records.write_model(self.task.model)
+            self.records.write_state(progress, self.task.model, self.stepper.optimizer)

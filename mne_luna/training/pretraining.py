@@ -1,6 +1,7 @@
 """The pretraining task: reconstruct a window of which half the channel-patches are hidden."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,6 +69,9 @@ class Pretraining:
 
     def _rng(self, purpose: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, purpose, number])
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.model.parameters()), "rate_share": 1.0}]
 
     def weight(self, batch: Batch) -> float:
         if self._augmentation == Augmentation():

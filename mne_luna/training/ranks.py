@@ -11,6 +11,8 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
+from ..inference.devices import choose_device
+
 Value = TypeVar("Value")
 
 # Ranks meet only after the cache is built; this covers nodes that each build their own.
@@ -22,9 +24,9 @@ STEP_TIMEOUT = timedelta(hours=1)
 class Ranks:
     """A process's place among those of the run."""
 
-    rank: int
-    size: int
-    local_rank: int
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
     group: Any = None  # torch's process group, once they have met
 
     @classmethod
@@ -38,10 +40,14 @@ class Ranks:
         """Whether this is the one rank that writes and reports."""
         return self.rank == 0
 
+    def device(self, device: str | torch.device) -> torch.device:
+        """Return this rank's device for a ``device=`` argument."""
+        return choose_device(device, gpu=self.local_rank if self.size > 1 else None)
+
     @contextmanager
-    def joined(self, device: torch.device) -> Iterator["Ranks"]:
-        """Connect the ranks for the length of the block."""
-        if self.size == 1 or dist.is_initialized():
+    def joined(self, device: torch.device, *, in_step: bool = True) -> Iterator["Ranks"]:
+        """Connect the ranks for the length of the block; unless ``in_step``, they wait for days."""
+        if dist.is_initialized() or not (self.size > 1 or dist.is_torchelastic_launched()):
             yield self
             return
         if device.type == "cuda":
@@ -50,7 +56,7 @@ class Ranks:
         dist.init_process_group(backend, timeout=MEETING_TIMEOUT)
         try:
             self.add_up([0])
-            yield replace(self, group=dist.new_group(timeout=STEP_TIMEOUT))
+            yield replace(self, group=dist.new_group(timeout=STEP_TIMEOUT) if in_step else None)
         finally:
             dist.destroy_process_group()
 
@@ -68,6 +74,13 @@ class Ranks:
         if self.size > 1:
             dist.all_reduce(sums, group=self.group)
         return sums.tolist()
+
+    def gather(self, value: Value) -> list[Value]:
+        """Return every rank's value."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value, group=self.group)
+        return values
 
     def from_first(self, value: Value) -> Value:
         """Return the first rank's value."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -41,6 +41,9 @@ class Task(Protocol):
     def weight(self, batch: Batch) -> float:
         """Return how much each of a batch's windows counts in the gradient."""
 
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the optimiser's groups, each with its ``rate_share``."""
+
 
 class Stepper:
     """Takes optimiser steps and validates, in step with the other ranks."""
@@ -61,7 +64,7 @@ class Stepper:
         n_cores = torch.get_num_threads()
         self._n_workers = n_cores if alone and settings.batch_size >= 4 * n_cores else 1
         self.optimizer = torch.optim.AdamW(
-            task.model.parameters(),
+            task.parameter_groups(),
             betas=settings.betas,
             weight_decay=settings.weight_decay,
             fused=True,
@@ -88,19 +91,23 @@ class Stepper:
         )
         check_finite(norm.item(), step + 1)  # the same on all ranks, so they stop together
         for group in self.optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["rate_share"]
         self.optimizer.step()
         return [*sums.tolist(), sum(len(piece[0]) for piece in pieces)]
 
-    @torch.no_grad()
     def validate(self) -> list[float]:
         """Return the mean of each term over the validation windows."""
         self.module.eval()
+        numbers = range(self.ranks.rank, self.task.n_validation_batches, self.ranks.size)
+        pieces = (p for number in numbers for p in self._pieces(self.task.validation_batch(number)))
+
+        def score(piece: Batch) -> tuple[Tensor, int]:
+            with torch.no_grad():
+                return self._forward(piece, self.task.module)[1], len(piece[0])
+
         sums, count = torch.zeros(len(self.task.terms), device=self.device), 0
-        for number in range(self.ranks.rank, self.task.n_validation_batches, self.ranks.size):
-            for piece in self._pieces(self.task.validation_batch(number)):
-                sums += self._forward(piece, self.task.module)[1]
-                count += len(piece[0])
+        for terms, size in (map_on_cores if self._n_workers > 1 else map)(score, pieces):
+            sums, count = sums + terms, count + size
         *totals, n_windows = self.ranks.add_up([*sums.tolist(), count])
         return [total / n_windows for total in totals]
 

@@ -41,3 +41,13 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     quoted = [repr(item) for item in items]
     more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
+
+
+def check_span(tmin: float | None, tmax: float | None) -> tuple[float, float] | None:
+    """Return the start and the length of an epoch, if any is asked for."""
+    if tmin is None and tmax is None:
+        return None
+    start = 0.0 if tmin is None else tmin
+    if tmax is None or not -math.inf < start < tmax < math.inf:
+        raise ValueError(f"tmax must be later than tmin=, got {tmax!r} and {start!r} s.")
+    return float(start), float(tmax - start)

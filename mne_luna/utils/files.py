@@ -38,6 +38,21 @@ def remove_leftovers(target: Path) -> None:
         scratch.unlink()
 
 
+def find_derived(folder: Path, suffix: str) -> list[Path]:
+    """Return the files that a BIDS-style folder has for its recordings, not for nested ones."""
+    places = ("", "sub-*/eeg/", "sub-*/ses-*/eeg/")
+    return sorted(path for place in places for path in folder.glob(f"{place}[!.]*{suffix}"))
+
+
+def file_stamp(path: PathLike) -> list[int] | None:
+    """Return what changes when a file does, or None if it cannot be reached."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
 def check_format_version(fname: PathLike, found: object, current: int) -> None:
     """Refuse a file in a format that this release does not know."""
     if found != current:

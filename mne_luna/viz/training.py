@@ -1,37 +1,61 @@
 """The course of a training run."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..utils.files import PathLike
+from ..utils.tables import read_log
+from .canvas import finish, get_axes
+
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+MAX_POINTS = 100  # steps are averaged in groups: single batches are noisy
 
-def plot_pretraining(log: np.ndarray) -> "Figure":
-    """Draw the losses in a pretraining log, off screen."""
-    from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
-    left, right = figure.subplots(1, 2, sharex=True)
-    for prefix, label, style in (
-        ("", "training", "-"),
-        ("validation_", "validation", ".-"),
-    ):
+def plot_training(
+    log: PathLike | np.ndarray, *, axes: "Axes | Sequence[Axes] | None" = None, show: bool = True
+) -> "Figure":
+    """Draw the training and validation loss of pretraining or fine-tuning.
+
+    Parameters
+    ----------
+    log : path-like | structured array
+        A run's ``log.csv``, or an estimator's ``log_``.
+    axes : Axes | list of Axes | None
+        Where to draw; pretraining takes two, the second for its masked loss.
+    show : bool
+        Whether to show the figure.
+
+    Returns
+    -------
+    fig : Figure
+    """
+    if log is None:
+        raise ValueError("There is no log: a frozen model is fitted without steps.")
+    log = log if isinstance(log, np.ndarray) else read_log(Path(log))
+    is_pretraining = "masked" in (log.dtype.names or ())
+    panels = get_axes(axes, (9 if is_pretraining else 5, 3.6), (1, 1 + is_pretraining))
+    for prefix, label, style in (("", "training", "-"), ("validation_", "validation", ".-")):
         rows = log[np.isfinite(log[f"{prefix}loss"])]
-        # Training steps are averaged in at most 200 groups: single batches are noisy.
-        groups = np.array_split(rows, max(1, min(len(rows), 200)))
-        means = {
-            name: np.array([group[name].mean() for group in groups if len(group)])
-            for name in ("step", f"{prefix}loss", f"{prefix}masked", f"{prefix}masked_zero")
-        }
-        steps, loss, masked, zero = means.values()
-        left.plot(steps, loss, style, label=label)
-        right.plot(steps, masked / np.where(zero > 0, zero, np.nan), style, label=label)
-    right.axhline(1, color="0.5", linestyle=":", label="predicting zero")
-    left.set(xlabel="step", ylabel="loss", title="Pretraining loss")
-    right.set(xlabel="step", ylabel="ratio", title="Masked loss over that of predicting zero")
-    for axes in (left, right):
-        axes.set_ylim(bottom=0)
-        axes.legend(frameon=False)
-    return figure
+        if not len(rows):
+            continue
+        groups = np.array_split(rows, min(len(rows), MAX_POINTS))
+        means = {n: np.array([group[n].mean() for group in groups]) for n in log.dtype.names or ()}
+        panels[0].plot(means["step"], means[f"{prefix}loss"], style, label=label)
+        if is_pretraining:
+            zero = means[f"{prefix}masked_zero"]
+            ratio = means[f"{prefix}masked"] / np.where(zero > 0, zero, np.nan)
+            panels[1].plot(means["step"], ratio, style, label=label)
+    panels[0].set(ylabel="loss", title="Pretraining" if is_pretraining else "Fine-tuning")
+    if is_pretraining:
+        panels[1].axhline(1, color="0.5", linestyle=":", label="predicting zero")
+        panels[1].set(ylabel="ratio", title="Masked loss over that of predicting zero")
+    for panel in panels:
+        panel.set(xlabel="step", ylim=(0, 1.05 * panel.get_ylim()[1]))
+        panel.legend(frameon=False)
+    return finish(panels[0], show)

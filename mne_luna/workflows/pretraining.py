@@ -11,22 +11,26 @@ from ..datasets.augmentation import Augmentation
 from ..datasets.bids import Filter, Filters
 from ..datasets.people import GroupBy
 from ..datasets.sources import Data, PerRoot, Reading
-from ..inference.devices import choose_device, choose_precision
-from ..inference.weights import expected_path, load_model, model_name
+from ..datasets.splits import split_by_person
+from ..inference.devices import choose_precision
+from ..inference.weights import load_model, model_name
 from ..inputs.montages import Montage
 from ..inputs.picking import Picks
 from ..inputs.recording import DEFAULT_WINDOW
 from ..model.config import DROPOUT, SIZES, LunaConfig
 from ..model.luna import Luna
-from ..training.folder import RunFolder
 from ..training.loop import Run
 from ..training.pretraining import Pretraining
+from ..training.records import FileRecords
 from ..training.settings import CONTINUED_RATE, SCRATCH_RATE, Settings
 from ..training.step import Stepper, seed_torch
 from ..utils.checks import check_choice, check_flag, check_fraction
 from ..utils.files import PathLike, atomic_write
-from ..viz.training import plot_pretraining
+from ..utils.logs import warn
+from ..viz.canvas import off_screen
+from ..viz.training import plot_training
 from .job import Job
+from .reports import report_split
 
 
 @verbose
@@ -176,11 +180,11 @@ def pretrain(
             logger.info(f"{len(job.prepare().entries)} recordings are ready in {job.cache}")
         return None
 
-    device = choose_device(device, gpu=job.ranks.local_rank if job.ranks.size > 1 else None)
+    device = job.ranks.device(device)
     precision = choose_precision(precision, device)
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         seed_torch(seed, device)
-        model = _starting_model(size, init, job.folder)
+        model = _starting_model(size, init, job)
         model.set_dropout(dropout)
         start = None if init is None else model_name(init)
         fixed = {"config": asdict(model.config), "init": start, "dropout": dropout}
@@ -188,40 +192,47 @@ def pretrain(
         free: dict[str, object] = {"device": device.type, "precision": precision}
         if not settings.follows_clock:
             free["max_minutes"] = fixed.pop("max_minutes")
-        with job.running(fixed, free, seed, device, resume=resume, overwrite=overwrite) as split:
-            model.history.append(
-                {"job": "pretrain", "init": start, "subjects": job.subjects(split)}
-            )
-            training, validation = list(split.training.values()), list(split.validation.values())
-            task = Pretraining(model, training, validation, augmentation, settings, job.ranks.size)
-            try:
-                Run(Stepper(task, settings, device, precision, job.ranks), job.folder).train()
-            finally:
-                if job.ranks.is_first and job.folder.log.exists():
-                    _save_figure(job.folder)
+        with job.running(fixed, resume=resume, overwrite=overwrite):
+            split = split_by_person(job.prepare(), job.people, seed)
+            with job.started(fixed, free, split.digest(), device, resume=resume):
+                if job.ranks.is_first:
+                    report_split(job.sources, job.people, split, job.folder.recordings)
+                seen = job.subjects([*split.training, *split.validation])
+                model.history.append({"job": "pretrain", "init": start, "subjects": seen})
+                sides = list(split.training.values()), list(split.validation.values())
+                task = Pretraining(model, *sides, augmentation, settings, job.ranks.size)
+                _train(Stepper(task, settings, device, precision, job.ranks), job)
     return job.folder.model
 
 
-def _starting_model(
-    size: str | LunaConfig | None, init: PathLike | Luna | None, folder: RunFolder
-) -> Luna:
+def _train(stepper: Stepper, job: Job) -> None:
+    records = FileRecords(job.folder.path)
+    run = Run(stepper, records)
+    try:
+        run.train()
+    finally:
+        if job.ranks.is_first and records.log.exists():
+            with atomic_write(job.folder.figure, overwrite=True) as scratch, off_screen():
+                plot_training(records.log, show=False).savefig(scratch, format="png", dpi=120)
+    progress = run.progress
+    if progress.finished and (progress.best_loss or 0) > progress.start_loss:
+        warn(
+            f"Training did not help: the validation loss was {progress.start_loss:.4g} at "
+            f"the start, and {progress.best_loss:.4g} at best. Try a lower learning_rate=."
+        )
+    logger.info(f"{records.model} has the weights of step {progress.best_step or progress.step}")
+
+
+def _starting_model(size: str | LunaConfig | None, init: PathLike | Luna | None, job: Job) -> Luna:
     if init is None:
         if not isinstance(size, LunaConfig):
             check_choice("size", size or "base", SIZES)
             size = SIZES[size or "base"]
-        return Luna(replace(size, decoder=True, n_classes=0))
+        return Luna(replace(size, decoder=True, n_classes=0, n_segments=0))
     if size is not None:
         raise ValueError("Pass size= to train from scratch or init= to go on, not both.")
-    if not isinstance(init, Luna) and expected_path(init).resolve() == folder.model:
-        raise ValueError(
-            f"The run would replace its own starting model, {init}. Pass another out=."
-        )
+    job.check_start(init)
     model = copy.deepcopy(init).requires_grad_() if isinstance(init, Luna) else load_model(init)
     if model.decoder is None or model.classifier is not None:
         raise ValueError("init= is a fine-tuned model. Pass a pretrained one, with its decoder.")
     return model
-
-
-def _save_figure(folder: RunFolder) -> None:
-    with atomic_write(folder.figure, overwrite=True) as scratch:
-        plot_pretraining(folder.read_log()).savefig(scratch, format="png", dpi=120)

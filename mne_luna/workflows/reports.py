@@ -6,7 +6,6 @@ from pathlib import Path
 
 from mne.utils import logger
 
-from ..datasets.corpus import Corpus
 from ..datasets.sources import Source
 from ..datasets.splits import Split
 from ..model.config import SFREQ
@@ -15,22 +14,33 @@ from ..utils.logs import warn
 from ..utils.tables import write_table
 
 
-def report_corpus(sources: Sequence[Source], corpus: Corpus, table: Path, *, write: bool) -> None:
+def report_skipped(
+    skipped: Mapping[str, str],
+    notes: Mapping[str, Sequence[str]],
+    n_recordings: int,
+    table: Path,
+    *,
+    write: bool,
+) -> None:
     """List the skipped recordings in ``table``, and refuse to go on if that is all of them."""
-    skipped = [(sources[index].name, why) for index, why in sorted(corpus.skipped.items())]
     if write:
-        write_table(table, ["recording", "reason"], skipped)
-    if not corpus.entries:
+        write_table(table, ["recording", "reason"], skipped.items())
+    if not n_recordings:
+        raise ValueError("No recording has one of the classes. Pass other classes=.")
+    if len(skipped) == n_recordings:
+        name, reason = next(iter(skipped.items()))
         raise ValueError(
-            f"None of the {len(sources)} recordings is usable; {table} has the reasons. "
-            f"The first is {skipped[0][0]}: {skipped[0][1]}"
+            f"{name}: {reason}"
+            if n_recordings == 1
+            else f"None of the {n_recordings} recordings is usable; {table} has the reasons. "
+            f"The first is {name}: {reason}"
         )
     if skipped:
-        warn(f"Skipped {len(skipped)} of {len(sources)} recordings; {table} has the reasons.")
-    notes = summarise_notes({sources[index].name: notes for index, notes in corpus.notes.items()})
-    for note in notes[:5]:
+        warn(f"Skipped {len(skipped)} of {n_recordings} recordings; {table} has the reasons.")
+    summary = summarise_notes(notes)
+    for note in summary[:5]:
         warn(note)
-    if len(notes) > 5:
+    if len(summary) > 5:
         warn("'mne-luna inspect' lists more notes on the recordings.")
 
 

@@ -11,8 +11,11 @@ from pathlib import Path
 import pytest
 import torch
 
+import mne_luna
+
 from ..bids import read_rows, recording, write_edf, write_root
-from ..helpers import TEN_TWENTY
+from ..helpers import TEN_TWENTY, assert_same_rows
+from ..labelled import write_trials
 
 COMMAND = [sys.executable, "-m", "mne_luna"]
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -20,6 +23,15 @@ CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 def command(*arguments):
     return subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=200)
+
+
+def torchrun(n_ranks, *arguments, **variables):
+    start = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", str(n_ranks)]
+    loopback = "--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+    interface = "lo" if sys.platform == "linux" else "lo0"
+    variables |= {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": interface}
+    command = [*start, *loopback.split(), *arguments]
+    subprocess.run(command, env=os.environ | variables, check=True, timeout=200)
 
 
 def wait_for(condition, process):
@@ -98,19 +110,8 @@ def test_two_ranks(tmp_path, device):
         write_root(tmp_path / "b", "4", names=TEN_TWENTY, seconds=26),
         write_root(tmp_path / "c", "5", names=["Cz"], seconds=22),
     ]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    loopback = "--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
     script = Path(__file__).with_name("on_each_rank.py")
-    subprocess.run(
-        [*torchrun, *loopback.split(), script, tmp_path / "out", *roots],
-        env=os.environ
-        | {
-            "DEVICE": device,
-            "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
-        },
-        check=True,
-        timeout=200,
-    )
+    torchrun(2, script, tmp_path / "out", *roots, DEVICE=device)
     first, second = (json.loads((tmp_path / f"rank{r}.json").read_text()) for r in (0, 1))
     rows = read_rows(tmp_path / "out/recordings.tsv")
     n_training = sum(int(row["windows"]) for row in rows if row["side"] == "training")
@@ -119,3 +120,44 @@ def test_two_ranks(tmp_path, device):
     assert len(drawn) == len(set(drawn)) == n_training
     assert first["weights"] == second["weights"] and len(set(first["weights"])) == 8
     assert first["written"] and not second["written"]
+
+
+def test_two_ranks_fine_tune_and_share_recordings(tmp_path, tiny):
+    root, script = write_trials(tmp_path / "root"), Path(__file__).with_name("jobs_on_each_rank.py")
+    tiny.save(tmp_path / "tiny.safetensors")
+    torchrun(2, script, tmp_path)
+    first, second = (json.loads((tmp_path / f"rank{r}.json").read_text()) for r in (0, 1))
+    assert (
+        first["metrics"]
+        == second["metrics"]
+        == json.loads((tmp_path / "run/metrics.json").read_text())
+    )
+    assert first["metrics"]["windows"]["LUNA"]["auroc"]["value"] > 0.9
+    assert (len(first["embedded"]), len(second["embedded"])) == (3, 2)
+    alone = mne_luna.embed_files(root, tmp_path / "alone", tiny, device="cpu")
+    assert_same_rows(*map(mne_luna.read_embeddings, (tmp_path / "shared", alone)))
+
+
+@CUDA
+def test_nccl_starts_under_torchrun(tmp_path):
+    script = tmp_path / "nccl.py"
+    script.write_text(
+        "import torch, torch.distributed as dist\n"
+        "from mne_luna.training.ranks import Ranks\n"
+        "ranks = Ranks.from_environment()\n"
+        "with ranks.joined(device := ranks.device('cuda')):\n"
+        "    dist.all_reduce(x := torch.ones(1, device=device))\n"
+        "    assert 'nccl' in dist.get_backend_config() and x.item() == ranks.size\n"
+    )
+    torchrun(torch.cuda.device_count(), script)
+
+
+def test_a_killed_embedding_job_leaves_only_whole_files(tmp_path, tiny):
+    root, out = write_root(tmp_path / "root", [f"{i:02}" for i in range(40)]), tmp_path / "out"
+    tiny.save(model := tmp_path / "tiny.safetensors")
+    with subprocess.Popen([*COMMAND, "embed", root, "--out", out, "--model", model]) as process:
+        wait_for(lambda: any(out.glob("sub-02/eeg/*")), process)
+        process.kill()
+    assert 0 < len(mne_luna.read_embeddings(out)) < 160
+    mne_luna.embed_files(root, out, model)
+    assert len(mne_luna.read_embeddings(out)) == 160 and not list(out.rglob("*.partial"))

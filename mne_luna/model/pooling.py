@@ -5,7 +5,10 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from ..utils.checks import check_count
+from ..utils.checks import check_choice, check_count
+
+# Finer segments decode cued trials better, up to one for each patch.
+AUTO_SEGMENTS, AUTO_FEATURES = 32, 8192
 
 Pool = str | int | None
 
@@ -27,6 +30,17 @@ def segment_edges(pool: Pool, n_patches: int) -> np.ndarray:
     return np.arange(pool + 1) * n_patches // pool
 
 
+def count_segments(pool: str | int, n_patches: int, width: int) -> int:
+    """Return the segments of an estimator's ``pool=``, which are never more than the patches."""
+    if isinstance(pool, str):
+        check_choice("pool", pool, ["auto", "mean"])
+        pool = min(AUTO_SEGMENTS, max(1, AUTO_FEATURES // width)) if pool == "auto" else 1
+    check_count("pool", pool)
+    return min(int(pool), n_patches)
+
+
 def pool_latent(latent: torch.Tensor, edges: np.ndarray) -> torch.Tensor:
     """Concatenate the means of the segments: (B, S, H) to (B, segments·H)."""
+    if len(edges) > latent.shape[1]:
+        return latent.flatten(1)
     return torch.cat([latent[:, a:b].mean(1) for a, b in pairwise(edges.tolist())], dim=1)

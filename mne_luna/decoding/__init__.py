@@ -1,0 +1,1 @@
+"""From labelled windows to a fitted model, its scikit-learn estimators and its scores."""

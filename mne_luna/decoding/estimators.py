@@ -1,0 +1,196 @@
+"""The classifier and the regressor, and reading any estimator's file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+
+from ..model.checkpoint import read_estimator_entry
+from ..model.luna import Luna
+from ..training.targets import Targets
+from ..utils.checks import listing
+from ..utils.files import PathLike, check_format_version
+from ..utils.tables import NO_LABEL
+from .base import FORMAT_VERSION
+from .predictor import Predictor
+from .supervised import PARAMETERS, SupervisedEstimator
+from .transformer import LunaTransformer
+
+
+class LunaClassifier(ClassifierMixin, SupervisedEstimator):
+    """Fine-tune LUNA to tell classes apart: two, several, or several labels at once.
+
+    ``X`` is Epochs, a list of Epochs (with any caps and rates), or an array with ``info``.
+    ``y`` has numbers or strings, or a column of zeros and ones for each label.
+
+    {parameters}
+    classes_ : array
+        The classes, in the order of the probabilities.
+    """
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, in the order of the probabilities."""
+        return np.array(self.predictor_.targets.names, self._labels["dtype"])
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return probabilities; with balanced weights, as if all classes were equally common.
+
+        Parameters
+        ----------
+        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
+            The trials, from any cap.
+
+        Returns
+        -------
+        probabilities : array, shape (n, classes)
+        """
+        outputs = self._outputs(X)
+        return self.predictor_.targets.decode(outputs)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the logits.
+
+        Parameters
+        ----------
+        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
+            The trials, from any cap.
+
+        Returns
+        -------
+        logits : array, shape (n, classes)
+            For two classes (n,), the log odds of the second.
+        """
+        outputs = self._outputs(X).astype(float)
+        is_binary = self.predictor_.targets.kind == "classes" and outputs.shape[1] == 2
+        return outputs[:, 1] - outputs[:, 0] if is_binary else outputs
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest class of each trial.
+
+        Parameters
+        ----------
+        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
+            The trials, from any cap.
+
+        Returns
+        -------
+        y : array, shape (n,)
+            With several labels (n, labels), zeros and ones.
+        """
+        outputs = self._outputs(X)
+        if self.predictor_.targets.kind == "labels":
+            return (outputs > 0).astype(self._labels["indicators"])
+        return self.classes_[outputs.argmax(1)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
+        texts = y.astype(str) if y.dtype.kind in "OUf" else np.array([], str)
+        if absent := [t for t in np.unique(texts).tolist() if t.lower() in NO_LABEL | {"<na>"}]:
+            raise ValueError(
+                f"y has {listing(absent)}, which is no class (NaN). Drop those trials."
+            )
+        if y.dtype == object and any(label is None for label in y.flat):
+            raise ValueError("y has None, which is no class. Drop those trials.")
+        check_classification_targets(y)
+        if type_of_target(y) == "multilabel-indicator":
+            targets = Targets("labels", list(range(y.shape[1])))
+            return targets, (y > 0).astype(int), {"dtype": "int64", "indicators": y.dtype.name}
+        classes, codes = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {listing(classes.tolist())}. Give it two.")
+        return Targets("classes", classes.tolist()), codes, {"dtype": classes.dtype.str}
+
+
+class LunaRegressor(RegressorMixin, SupervisedEstimator):
+    """Fine-tune LUNA to predict a number, such as an age, or several.
+
+    ``X`` is Epochs, a list of Epochs (with any caps and rates), or an array with ``info``.
+
+    {parameters}
+    """
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the value of each trial, in the units of ``y``.
+
+        Parameters
+        ----------
+        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
+            The trials, from any cap.
+
+        Returns
+        -------
+        y : array, shape (n,) or (n, outputs)
+        """
+        outputs = self._outputs(X)
+        values = self.predictor_.targets.decode(outputs)
+        return values[:, 0] if self._labels["ndim"] == 1 else values
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
+        values = check_array(y, dtype=float, ensure_2d=False, input_name="y").reshape(len(y), -1)
+        names = ["value"] if y.ndim == 1 else list(range(values.shape[1]))
+        return Targets.for_values(names, values), values, {"ndim": y.ndim}
+
+
+for _class in (LunaClassifier, LunaRegressor):
+    # Python 3.13 and later strip a docstring's indentation.
+    _text = _class.__doc__ or ""
+    _shared = PARAMETERS if "    {parameters}" in _text else PARAMETERS.replace("\n    ", "\n")
+    _class.__doc__ = _text.replace("{parameters}", _shared)
+
+
+def as_estimator(predictor: Predictor, **params: Any) -> LunaClassifier | LunaRegressor:
+    """Wrap what ``finetune`` has fitted."""
+    is_regression = predictor.targets.kind == "values"
+    estimator = LunaRegressor(**params) if is_regression else LunaClassifier(**params)
+    labels = {"ndim": 1} if is_regression else {"dtype": "str"}
+    estimator._adopt(predictor.network, {"predictor": predictor.to_dict(), "labels": labels})
+    return estimator
+
+
+def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTransformer:
+    """Read a fitted estimator that its ``save`` method, or :func:`finetune`, wrote.
+
+    Parameters
+    ----------
+    fname : path-like
+        The safetensors file.
+
+    Returns
+    -------
+    estimator : LunaClassifier | LunaRegressor | LunaTransformer
+        Ready to predict. For arrays, call ``set_params(info=...)`` first.
+    """
+    path = Path(fname).expanduser()
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is not a file. Pass a fitted model's .safetensors file.")
+    network, entry = Luna.read(path), read_estimator_entry(path)
+    if entry is None:
+        raise ValueError(
+            f"{path} holds a network, but no classes or preprocessing. Pass a file that an "
+            "estimator's save() wrote, or the model.safetensors of a fine-tuning run."
+        )
+    check_format_version(path, entry.get("format_version"), FORMAT_VERSION)
+    kinds = {kind.__name__: kind for kind in (LunaClassifier, LunaRegressor, LunaTransformer)}
+    try:
+        estimator = kinds[entry["class"]](**entry["params"])
+        if isinstance(estimator.picks, dict):
+            estimator.picks = slice(*estimator.picks["slice"])
+        estimator._adopt(network, entry)
+    except (KeyError, TypeError) as error:
+        raise ValueError(
+            f"The estimator in {path} is damaged ({error!r}). Copy it again."
+        ) from None
+    return estimator

@@ -1,0 +1,94 @@
+"""Scores with intervals from resampling people.
+
+Each score takes (draws, n) weights, so that all draws of the bootstrap are computed at once:
+scikit-learn's own functions, to which the tests compare these, would take minutes.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+N_DRAWS = 1000
+_CELLS = 2**22
+
+Scores = dict[str, np.ndarray]
+Scorer = Callable[[np.ndarray], Scores]
+
+
+def evaluate(y: np.ndarray, predicted: np.ndarray, units: np.ndarray) -> dict[str, Any]:
+    """Return each metric's ``value`` and 95 % ``interval``, or None where there is none.
+
+    ``y`` is (n,) classes beside (n, classes) probabilities, or else both are (n, 1) values.
+    """
+    scorer = _for_classes(y, predicted) if y.ndim == 1 else _for_values(y[:, 0], predicted[:, 0])
+    names, unit = np.unique(units, return_inverse=True)
+    chances = np.full(len(names), 1 / len(names))
+    draws = np.random.default_rng(0).multinomial(len(names), chances, N_DRAWS * (len(names) > 1))
+    counts, size = np.vstack([np.ones(len(names)), draws]), max(1, _CELLS // len(y))
+    result = {}
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN says it
+        parts = [scorer(counts[i : i + size, unit]) for i in range(0, len(counts), size)]
+        for name in parts[0]:
+            value, *drawn = np.concatenate([part[name] for part in parts])
+            interval = np.nanpercentile(drawn, [2.5, 97.5]) if drawn else np.array(np.nan)
+            result[name] = {
+                "value": float(value) if np.isfinite(value) else None,
+                "interval": interval.tolist() if np.isfinite(interval).all() else None,
+            }
+    return result
+
+
+def _for_classes(y: np.ndarray, probabilities: np.ndarray) -> Scorer:
+    truth = np.eye(probabilities.shape[1])[y]
+    guess = probabilities == probabilities.max(1, keepdims=True)
+    guess = guess / guess.sum(1, keepdims=True)  # a tie is a guess at random
+    ranked = [1] if truth.shape[1] == 2 else range(truth.shape[1])
+    curves = [_for_ranking(truth[:, k], probabilities[:, k]) for k in ranked]
+
+    def score(weights: np.ndarray) -> Scores:
+        actual, guessed, hits = weights @ truth, weights @ guess, weights @ (truth * guess)
+        total = actual.sum(1)
+        by_luck = (actual * guessed).sum(1) / total**2
+        auroc, auc_pr = np.nanmean([curve(weights) for curve in curves], axis=0)
+        # With one class alone, a constant answer would score perfectly.
+        defined = np.where((actual > 0).sum(1) > 1, 1, np.nan)
+        return {
+            "balanced_accuracy": defined * np.nanmean(hits / actual, 1),
+            "auroc": auroc,
+            "auc_pr": defined * auc_pr,
+            "kappa": defined * (hits.sum(1) / total - by_luck) / (1 - by_luck),
+            "f1": defined * np.nanmean(2 * hits / (actual + guessed), 1),
+        }
+
+    return score
+
+
+def _for_ranking(positive: np.ndarray, scores: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function from weights to the areas under the ROC and precision-recall curves."""
+    order = np.argsort(-scores, kind="stable")
+    thresholds = np.r_[0, np.flatnonzero(np.diff(scores[order])) + 1]
+
+    def areas(weights: np.ndarray) -> np.ndarray:
+        weights = weights[:, order]
+        true = np.add.reduceat(weights * positive[order], thresholds, axis=1)
+        false = np.add.reduceat(weights, thresholds, axis=1) - true
+        found, alarms = true.cumsum(1), false.cumsum(1)
+        roc = (false * (found - true / 2)).sum(1) / (found[:, -1] * alarms[:, -1])
+        precision = found / np.maximum(found + alarms, 1e-12)
+        return np.array([roc, (true * precision).sum(1) / found[:, -1]])
+
+    return areas
+
+
+def _for_values(y: np.ndarray, predicted: np.ndarray) -> Scorer:
+    def score(weights: np.ndarray) -> Scores:
+        weights = weights / weights.sum(1, keepdims=True)
+        a, b = (x - (weights @ x)[:, None] for x in (y, predicted))
+        spreads = [np.sqrt((weights * x**2).sum(1)) for x in (a, b)]
+        varies = [s > 1e-9 * np.abs(x).max() for s, x in zip(spreads, (y, predicted), strict=True)]
+        r = np.where(varies[1], (weights * a * b).sum(1) / (spreads[0] * spreads[1]), 0)
+        return {"mae": weights @ np.abs(y - predicted), "r": np.where(varies[0], r, np.nan)}
+
+    return score

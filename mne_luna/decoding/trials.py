@@ -1,0 +1,112 @@
+"""The ``X`` of an estimator, in any of its forms, as one Epochs for each cap."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import mne
+import numpy as np
+
+from ..inputs.epoch_windows import event_times, surviving
+from ..utils.checks import listing
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """The trials of ``X``, regrouped."""
+
+    caps: list[mne.BaseEpochs]
+    order: np.ndarray  # where each trial of X is, once the caps' trials are concatenated
+    given: Sequence[mne.BaseEpochs]  # the user's own objects; none for an array
+
+    @classmethod
+    def of(cls, X: Any, info: mne.Info | None) -> "Trials":
+        """Take Epochs, a list of Epochs, or an array with its ``info``."""
+        items = [X] if isinstance(X, mne.BaseEpochs) else X
+        is_list = isinstance(items, list | tuple) and len(items)
+        if not (is_list and all(isinstance(item, mne.BaseEpochs) for item in items)):
+            epochs = _from_array(X, info)
+            return cls([epochs], np.arange(len(epochs)), [])
+        given = [surviving(epochs) for epochs in items]
+        starts = np.cumsum([0, *map(len, given)])
+        members = defaultdict(list)
+        for index, epochs in enumerate(given):
+            # Cross-validation hands over each trial on its own, which would be slow to take.
+            members[_cap_key(epochs) if len(epochs) < 16 and epochs.preload else index].append(
+                index
+            )
+        caps = [_joined([given[i] for i in some]) for some in members.values()]
+        places = [np.arange(*starts[i : i + 2]) for some in members.values() for i in some]
+        return cls(caps, np.argsort(np.concatenate(places)), given)
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def column(self, name: str) -> np.ndarray:
+        """Return a column of the metadata."""
+        tables = [epochs.metadata for epochs in self.given] or [None]
+        for table in tables:
+            if table is None or name not in table:
+                known = (
+                    "there is none" if table is None else f"its columns are {listing(table, 20)}"
+                )
+                raise ValueError(
+                    f"groups={name!r} must be a column of the Epochs' metadata, but {known}. Add "
+                    "it, or give fit() an array as groups=."
+                )
+        return np.concatenate([table[name].to_numpy(object) for table in tables])
+
+    def event_names(self) -> list[str]:
+        """Return the names of the events."""
+        return sorted({name for epochs in self.given for name in epochs.event_id})
+
+    def are_around_events(self) -> bool:
+        """Whether the trials may be tied to events, and were not just cut one after another."""
+        if not self.given or any(abs(cap.tmin) * cap.info["sfreq"] > 0.5 for cap in self.caps):
+            return True
+        period = 1 / self.caps[0].info["sfreq"]
+        length = len(self.caps[0].times) * period
+        times = [event_times(epochs) for epochs in self.given]
+        if max(map(len, times)) == 1:
+            times = [np.unique(times)]
+        gaps = np.concatenate([np.diff(some) for some in times])
+        return not len(gaps) or bool(np.mean(np.abs(gaps - length) < 1.5 * period) < 0.5)
+
+
+def _from_array(X: Any, info: mne.Info | None) -> mne.BaseEpochs:
+    if isinstance(X, mne.io.BaseRaw | mne.Evoked):
+        raise TypeError(
+            f"X must be Epochs, a list of Epochs or an array, got {type(X).__name__}. Cut a Raw "
+            "with mne.Epochs or mne.make_fixed_length_epochs; a fitted model can annotate(raw)."
+        )
+    if not isinstance(info, mne.Info):
+        raise ValueError(
+            "X is not Epochs or a list of them, so the estimator needs info=epochs.info for the "
+            "channel names and the sampling rate of an array."
+        )
+    data = np.asarray(X)
+    if data.ndim != 3 or data.shape[1] != info["nchan"] or not data.size:
+        raise ValueError(
+            f"X must have shape (epochs, {info['nchan']} channels, samples) to match info, got "
+            f"{data.shape}."
+        )
+    return mne.EpochsArray(data, info, proj=False, verbose=False)
+
+
+def _cap_key(epochs: mne.BaseEpochs) -> tuple[object, ...]:
+    """Return all that preprocessing reads of the description of some Epochs."""
+    info = epochs.info
+    channels = [(c["ch_name"], c["kind"], c["coil_type"], c["loc"].tobytes()) for c in info["chs"]]
+    settings = (
+        info[k] for k in ("sfreq", "line_freq", "highpass", "lowpass", "custom_ref_applied")
+    )
+    return *channels, *settings, *info["bads"], epochs.tmin, len(epochs.times)
+
+
+def _joined(parts: Sequence[mne.BaseEpochs]) -> mne.BaseEpochs:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    data = np.concatenate([part.get_data(copy=False, verbose=False) for part in parts])
+    return mne.EpochsArray(data, first.info, tmin=first.tmin, proj=False, verbose=False)

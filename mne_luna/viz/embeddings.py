@@ -1,0 +1,171 @@
+"""Embeddings as a map, and along time."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..utils.checks import check_choice, check_count, listing
+from .canvas import MAX_LEGEND, add_legend, finish, get_axes, literal, palette
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from ..inference.embeddings import Embeddings
+
+MAX_POINTS = {"pca": 20_000, "tsne": 3000}
+
+
+def plot_embeddings(
+    emb: "Embeddings",
+    *,
+    method: str = "pca",
+    color: str | ArrayLike | None = None,
+    rng: int | np.random.Generator | None = 0,
+    axes: "Axes | None" = None,
+    show: bool = True,
+) -> "Figure":
+    """Draw each row as a point on a map.
+
+    Parameters
+    ----------
+    emb : Embeddings
+        At least three rows. Of more than 20,000 (for t-SNE 3,000), so many are drawn at random.
+    method : "pca" | "tsne"
+        How to get to two dimensions.
+    color : str | array-like | None
+        "event", "annotation", "time", an entity such as "subject", a metadata column, or a value
+        for each row. By default, the first of subject, event and annotation that varies.
+    rng : int | numpy.random.Generator | None
+        The seed of t-SNE, and of the choice of rows.
+    axes : Axes | None
+        Where to draw; by default, in a new figure.
+    show : bool
+        Whether to show the figure.
+
+    Returns
+    -------
+    fig : Figure
+    """
+    check_choice("method", method, MAX_POINTS)
+    name, values = _colouring(emb, color)
+    generator = np.random.default_rng(rng)
+    rows = generator.permutation(len(emb))[: MAX_POINTS[method]]  # so that no class is on top
+    points, shares = _components(emb.data[rows], 2 if method == "pca" else 50)
+    labels = [f"PC {i + 1} ({share:.0%})" for i, share in enumerate(shares)]
+    if method == "tsne":
+        from sklearn.manifold import TSNE
+
+        perplexity, seed = min(30, (len(rows) - 1) / 3), int(generator.integers(2**31))
+        points = TSNE(perplexity=perplexity, random_state=seed).fit_transform(points)
+        labels = ["t-SNE 1", "t-SNE 2"]
+    (axes,) = get_axes(axes, (6.4, 4.8))
+    _scatter(axes, points, values[rows], name)
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+    if len(rows) < len(emb):
+        axes.set_title(f"{len(rows):,} of {len(emb):,} rows")
+    return finish(axes, show)
+
+
+def plot_embeddings_over_time(
+    emb: "Embeddings", *, n_components: int = 3, axes: "Axes | None" = None, show: bool = True
+) -> "Figure":
+    """Draw the principal components of one recording's rows along time, over its annotations.
+
+    Parameters
+    ----------
+    emb : Embeddings
+        Of one recording, with at least three rows.
+    n_components : int
+        How many components to draw.
+    axes : Axes | None
+        Where to draw; by default, in a new figure.
+    show : bool
+        Whether to show the figure.
+
+    Returns
+    -------
+    fig : Figure
+    """
+    check_count("n_components", n_components)
+    if len(set(emb.entities.get("file", ()))) > 1:
+        raise ValueError("These rows are of several recordings. Read one file, and draw that.")
+    order = np.argsort(emb.onsets, kind="stable")
+    components, shares = _components(emb.data[order], n_components)
+    starts, ends = (emb.onsets[order] + time for time in (emb.times[0, 0], emb.times[-1, 1]))
+    (axes,) = get_axes(axes, (9, 3.6))
+    # Lines break where windows are missing.
+    breaks = np.flatnonzero(np.diff(starts) > 1.5 * np.median(np.diff(starts))) + 1
+    times = np.insert((starts + ends) / 2, breaks, np.nan)
+    handles: list[Any] = axes.plot(
+        times, np.insert(components, breaks, np.nan, 0), ".-", ms=3, lw=1
+    )
+    labels = [f"PC {i + 1} ({share:.0%})" for i, share in enumerate(shares)]
+    marks = np.array([]) if emb.annotations is None else emb.annotations[order]
+    kinds = sorted(set(marks.tolist()) - {""})[: max(0, MAX_LEGEND - len(labels))]
+    for kind, colour in zip(kinds, palette(len(labels) + len(kinds))[len(labels) :], strict=True):
+        spans = np.column_stack([starts, ends - starts])[marks == kind].tolist()
+        bars = axes.broken_barh(
+            spans, (0, 0.05), color=colour, transform=axes.get_xaxis_transform()
+        )
+        handles.append(bars)
+    low, high = components.min(), components.max() + 1e-9
+    axes.set(xlabel="time (s)", ylabel="embedding", ylim=(1.12 * low - 0.12 * high, 1.05 * high))
+    add_legend(axes, handles, [*labels, *kinds])
+    return finish(axes, show)
+
+
+def _components(data: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows' leading principal components, and their shares of the variance."""
+    from sklearn.decomposition import PCA
+
+    if len(data) < 3:
+        raise ValueError(f"A picture needs at least 3 rows, got {len(data)}. Embed more windows.")
+    flat = data.reshape(len(data), -1)
+    pca = PCA(min(most, *flat.shape), random_state=0)
+    return pca.fit_transform(flat), pca.explained_variance_ratio_
+
+
+def _colouring(emb: "Embeddings", color: Any) -> tuple[str, np.ndarray]:
+    if color is not None and not isinstance(color, str):
+        values = np.asarray(color)
+        if values.shape != (len(emb),):
+            raise ValueError(f"color must have {len(emb)} values, got shape {values.shape}.")
+        return "", values
+    columns = {"time": emb.onsets, **emb.entities}
+    if emb.conditions is not None:
+        columns["event"] = emb.conditions
+    if emb.annotations is not None:
+        columns["annotation"] = emb.annotations
+    if emb.metadata is not None:
+        columns |= {str(name): column.to_numpy() for name, column in emb.metadata.items()}
+    if color is None:
+        usual = ("subject", "event", "annotation")
+        color = next((name for name in usual if len(set(columns.get(name, ()))) > 1), "time")
+    if color not in columns:
+        raise ValueError(f"color must be an array or one of {listing(columns, 30)}, got {color!r}.")
+    return color, columns[color]
+
+
+def _scatter(axes: "Axes", points: np.ndarray, values: np.ndarray, name: str) -> None:
+    from matplotlib.lines import Line2D
+
+    style: dict[str, Any] = {
+        "s": np.clip(6000 / len(points), 3, 24),
+        "linewidths": 0,
+        "alpha": 0.85,
+    }
+    is_number = values.dtype.kind in "iuf"
+    if is_number and (name == "time" or len(np.unique(values)) > 10):
+        colours = axes.scatter(points[:, 0], points[:, 1], c=values, plotnonfinite=True, **style)
+        colours.set_cmap(colours.get_cmap().with_extremes(bad="0.8"))
+        axes.figure.colorbar(
+            colours, ax=axes, label="time (s)" if name == "time" else literal(name)
+        )
+        return
+    kinds, which = np.unique(values if is_number else values.astype(str), return_inverse=True)
+    shades = np.array(palette(len(kinds)))
+    axes.scatter(points[:, 0], points[:, 1], c=shades[which], **style)
+    handles = [Line2D([], [], marker="o", linestyle="", color=shade) for shade in shades]
+    add_legend(axes, handles, [str(kind) or "(none)" for kind in kinds], name)

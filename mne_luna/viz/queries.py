@@ -1,0 +1,133 @@
+"""Which channels each learned query attends to."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..utils.checks import check_count
+from .canvas import finish, get_axes, literal
+from .head import draw_head, flatten_head, label_points
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from ..inference.queries import QueryMaps
+
+MIN_FOR_SURFACE = 8  # between fewer channels, a surface would be made up
+SCALE = "attention (1 = even)"
+
+
+def plot_queries(
+    maps: "QueryMaps", *, axes: "Sequence[Axes] | None" = None, show: bool = True
+) -> "Figure":
+    """Draw each query's mean attention as a topomap; with under 8 channels, as dots.
+
+    Parameters
+    ----------
+    maps : QueryMaps
+        From :func:`mne_luna.query_maps`.
+    axes : list of Axes | None
+        One for each query; by default, in a new figure.
+    show : bool
+        Whether to show the figure.
+
+    Returns
+    -------
+    fig : Figure
+    """
+    from scipy.interpolate import RBFInterpolator
+    from scipy.spatial import KDTree
+
+    means = maps.average() * len(maps.channels)
+    n_rows = math.ceil(len(means) / 4) if len(means) % 2 == 0 and len(means) <= 8 else 1
+    shape = n_rows, len(means) // n_rows
+    panels = get_axes(axes, (2.3 * shape[1] + 1, 2.5 * shape[0]), shape)
+    points = flatten_head(maps.channels.positions)
+    style: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": means.max()}
+    is_dense = len(np.unique(points.round(3), axis=0)) >= MIN_FOR_SURFACE
+    if is_dense:
+        radius = max(1.0, 1.03 * np.linalg.norm(points, axis=1).max())
+        side = np.linspace(-radius, radius, 300)
+        grid = np.stack(np.meshgrid(side, side), -1).reshape(-1, 2)
+        surfaces = RBFInterpolator(points, means.T, kernel="linear", smoothing=1e-3)(grid)
+        is_far = KDTree(points).query(grid)[0] > 0.5  # from every channel
+        surfaces[is_far | (np.linalg.norm(grid, axis=1) > radius)] = np.nan
+    for query, panel in enumerate(panels):
+        shaded: Any
+        if is_dense:
+            image, extent = surfaces[:, query].reshape(len(side), -1), (-radius, radius) * 2
+            shaded = panel.imshow(image, origin="lower", extent=extent, **style)
+            panel.scatter(
+                points[:, 0], points[:, 1], s=3 if len(points) <= 70 else 1, c="white", linewidths=0
+            )
+        else:
+            shaded = panel.scatter(
+                points[:, 0], points[:, 1], s=150, c=means[query], zorder=3, **style
+            )
+            label_points(panel, maps.channels.ch_names, points, lift=8)
+        draw_head(panel)
+        panel.set_title(f"query {query + 1}")
+    panels[0].figure.colorbar(shaded, ax=panels, label=SCALE, shrink=0.8)
+    return finish(panels[0], show)
+
+
+def plot_queries_over_time(
+    maps: "QueryMaps",
+    *,
+    index: int | None = None,
+    axes: "Sequence[Axes] | None" = None,
+    show: bool = True,
+) -> "Figure":
+    """Draw each query's attention by channel and time, with the channels from front to back.
+
+    Parameters
+    ----------
+    maps : QueryMaps
+        From :func:`mne_luna.query_maps`.
+    index : int | None
+        The one epoch or window to draw, patch by patch. By default, epochs are averaged, and
+        the windows of a Raw are drawn along the recording, each as its mean.
+    axes : list of Axes | None
+        One for each query; by default, in a new figure.
+    show : bool
+        Whether to show the figure.
+
+    Returns
+    -------
+    fig : Figure
+    """
+    values, edges = _course(maps, index)
+    n_queries, n_channels = values.shape[1:]
+    order = np.argsort(-maps.channels.positions[:, 1], kind="stable")
+    panels = get_axes(axes, (8, 1.7 * n_queries + 0.5), (n_queries, 1), sharex=True)
+    ticks = np.unique(np.linspace(0, n_channels - 1, 10).round().astype(int))
+    top = np.nanpercentile(values, 99.5) * n_channels
+    for query, panel in enumerate(panels):
+        image = values[:, query, order].T * n_channels
+        rows = np.arange(n_channels + 1) - 0.5
+        mesh = panel.pcolormesh(edges, rows, image, vmin=0, vmax=top, rasterized=True)
+        panel.set_yticks(ticks, [literal(maps.channels.ch_names[i]) for i in order[ticks]], size=7)
+        panel.set(ylabel=f"query {query + 1}", ylim=(rows[-1], rows[0]))
+    panels[-1].set_xlabel("time (s)")
+    panels[0].figure.colorbar(mesh, ax=panels, label=SCALE, shrink=0.6, extend="max")
+    return finish(panels[0], show)
+
+
+def _course(maps: "QueryMaps", index: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return (times, Q, C) attention, and the edges of those times."""
+    patches = np.r_[maps.times[:, 0], maps.times[-1, 1]]
+    if index is not None:
+        check_count("index", index, least=0)
+        if index >= len(maps.data):
+            raise ValueError(f"index must be less than {len(maps.data)}, got {index}.")
+        return maps.data[index], patches + maps.onsets[index] * maps.continuous
+    if not maps.continuous:
+        return maps.data.mean(0), patches
+    # Each window is followed by a blank, which has no width unless windows were skipped.
+    values = np.full((2 * len(maps.data) - 1, *maps.data.shape[2:]), np.nan, np.float32)
+    values[::2], gaps = maps.data.mean(1), np.diff(maps.onsets, append=np.inf)
+    widths = np.where(gaps < 1.2 * patches[-1], gaps, patches[-1])
+    return values, np.column_stack([maps.onsets, maps.onsets + widths]).ravel()

@@ -1,0 +1,96 @@
+"""A recording against the model's reconstruction of it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..utils.checks import check_positive
+from .canvas import add_legend, finish, get_axes, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from ..inputs.recording import Instance
+
+MAX_CHANNELS = 8
+
+
+def plot_reconstruction(
+    inst: "Instance",
+    reconstruction: "Instance",
+    *,
+    picks: Sequence[str] | None = None,
+    start: float | None = None,
+    duration: float = 5.0,
+    index: int = 0,
+    axes: "Axes | None" = None,
+    show: bool = True,
+) -> "Figure":
+    """Draw the original signals, and over them what the model put in place of hidden samples.
+
+    Parameters
+    ----------
+    inst, reconstruction : mne.io.Raw | mne.Epochs | mne.Evoked
+        What was given to :func:`mne_luna.reconstruct`, and what it returned.
+    picks : list of str | None
+        The names of the channels; by default up to eight with hidden samples.
+    start : float | None
+        The first time, in seconds; by default a second before the first hidden sample.
+    duration : float
+        The most seconds to draw.
+    index : int
+        Which epoch to draw.
+    axes : Axes | None
+        Where to draw; by default, in a new figure.
+    show : bool
+        Whether to show the figure.
+
+    Returns
+    -------
+    fig : Figure
+    """
+    check_positive("duration", duration)
+    if inst.ch_names != reconstruction.ch_names or len(inst.times) != len(reconstruction.times):
+        raise ValueError(
+            "The two differ in channels or times. Pass the data and their reconstruction."
+        )
+    original, filled = (_samples(one, picks, index) for one in (inst, reconstruction))
+    hidden = (original != filled) & ~np.isnan(filled)
+    if not hidden.any():
+        raise ValueError(
+            "Nothing is hidden in these channels. Pass other picks=, or another index=."
+        )
+    times, names = inst.times, inst.ch_names if picks is None else list(np.atleast_1d(picks))
+    start = max(times[0], times[hidden.any(0).argmax()] - 1) if start is None else start
+    shown = (times >= start) & (times <= start + duration)
+    rows = np.arange(len(names)) if picks is not None else np.flatnonzero(hidden[:, shown].any(1))
+    if not (shown.any() and len(rows)):
+        raise ValueError(
+            f"Nothing is hidden in the {duration:g} s from {start:g} s. Pass another start=."
+        )
+    if picks is None:
+        rows = rows[np.unique(np.linspace(0, len(rows) - 1, MAX_CHANNELS).round().astype(int))]
+    original, filled, hidden = (x[rows][:, shown] for x in (original, filled, hidden))
+    known = np.where(np.isfinite(original), original, filled)
+    centres = np.median(known, axis=1, keepdims=True)
+    spacing = 6 * float(np.median(known.std(1))) or 1.0
+    shifts = centres + spacing * np.arange(len(rows))[:, None]
+    (axes,) = get_axes(axes, (9, 1.4 + 0.55 * len(rows)))
+    guess = np.where(hidden, filled, np.nan)
+    handles: list[Any] = [
+        axes.plot(times[shown], ((x - shifts) / spacing).T, color=colour, linewidth=width)[0]
+        for x, colour, width in ((original, "0.3", 0.7), (guess, "C3", 1.0))
+    ]
+    for row, where in enumerate(hidden):
+        band = axes.fill_between(times[shown], -row - 0.5, -row + 0.5, where, color="0.92", lw=0)
+    axes.set_yticks(-np.arange(len(rows)), [literal(names[row]) for row in rows])
+    axes.set(xlabel="time (s)", xlim=times[shown][[0, -1]], ylabel=f"{1e6 * spacing:.3g} µV apart")
+    add_legend(axes, [*handles, band], ["original", "reconstruction", "hidden"])
+    return finish(axes, show)
+
+
+def _samples(inst: "Instance", picks: Sequence[str] | None, index: int) -> np.ndarray:
+    one = inst[index] if hasattr(inst, "events") else inst
+    return one.get_data(inst.ch_names if picks is None else picks).reshape(-1, len(inst.times))

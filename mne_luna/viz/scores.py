@@ -1,0 +1,129 @@
+"""How well predictions agree with the truth."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .canvas import add_legend, finish, get_axes, literal, palette
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def plot_confusion(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    classes: Sequence[Any] | None = None,
+    axes: "Axes | None" = None,
+    show: bool = True,
+) -> "Figure":
+    """Draw what each class was taken for, in counts, shaded by the share of that class.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like, shape (n,)
+        The true and the predicted classes.
+    classes : list | None
+        Their order; by default, sorted.
+    axes : Axes | None
+        Where to draw; by default, in a new figure.
+    show : bool
+        Whether to show the figure.
+
+    Returns
+    -------
+    fig : Figure
+    """
+    from sklearn.metrics import confusion_matrix
+
+    names = np.union1d(y_true, y_pred) if classes is None else np.asarray(classes)
+    counts = confusion_matrix(y_true, y_pred, labels=names)
+    shares = counts / np.maximum(1, counts.sum(1, keepdims=True))
+    side = min(10, 3.2 + 0.25 * len(names))
+    (axes,) = get_axes(axes, (side + 1, side))
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts) if len(names) <= 20 else ():
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, str(count), ha="center", va="center", color=colour)
+    labels = list(map(literal, names))
+    is_crowded = sum(map(len, labels)) > 25
+    axes.set_xticks(range(len(names)), labels, rotation=90 * is_crowded)
+    axes.set_yticks(range(len(names)), labels)
+    axes.set(xlabel="predicted", ylabel="true")
+    axes.figure.colorbar(image, ax=axes, label="share of the true class", shrink=0.8)
+    return finish(axes, show)
+
+
+def plot_roc(
+    y_true: ArrayLike,
+    probabilities: ArrayLike,
+    *,
+    classes: Sequence[Any] | None = None,
+    axes: "Axes | None" = None,
+    show: bool = True,
+) -> "Figure":
+    """Draw the ROC curve of the second of two classes, or of each class against the rest.
+
+    Parameters
+    ----------
+    y_true : array-like, shape (n,)
+        The true classes.
+    probabilities : array-like, shape (n, n_classes)
+        As from ``predict_proba``.
+    classes : list | None
+        The class of each column, as in ``classes_``; by default, the sorted true classes.
+    axes : Axes | None
+        Where to draw; by default, in a new figure.
+    show : bool
+        Whether to show the figure.
+
+    Returns
+    -------
+    fig : Figure
+    """
+    from sklearn.metrics import auc, roc_curve
+
+    truth, scores = np.asarray(y_true), np.asarray(probabilities)
+    names = np.unique(truth) if classes is None else np.asarray(classes)
+    if scores.shape != (len(truth), len(names)):
+        raise ValueError(
+            f"probabilities must have shape {(len(truth), len(names))}, a column for each of "
+            f"classes=, got {scores.shape}."
+        )
+    (axes,) = get_axes(axes, (6, 4))
+    lines, labels = axes.plot([0, 1], [0, 1], ":", color="0.5"), ["chance (0.50)"]
+    for column, colour in zip(
+        range(len(names) == 2, len(names)), palette(len(names)), strict=False
+    ):
+        if 0 < np.mean(truth == names[column]) < 1:
+            false, true, _ = roc_curve(truth == names[column], scores[:, column])
+            lines += axes.plot(false, true, color=colour)
+            labels.append(f"{str(names[column])[:30]} ({auc(false, true):.2f})")
+    axes.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
+    add_legend(axes, lines, labels, "class (area)")
+    return finish(axes, show)
+
+
+def plot_methods(scores: Mapping[str, Mapping[str, Any]], metric: str) -> "Figure":
+    """Draw one metric of each method, with its interval, for a report."""
+    (axes,) = get_axes(None, (6, 2.4))
+    for row, score in enumerate(scores.values()):
+        if score["value"] is not None:
+            axes.plot(score["interval"] or [], [row, row] if score["interval"] else [], "0.5")
+            axes.plot(score["value"], row, "o", color="0.2" if row else "C0")
+    axes.set_yticks(range(len(scores)), list(scores))
+    axes.set(xlabel=f"{metric}, with its 95 % interval", ylim=(len(scores) - 0.5, -0.5))
+    return finish(axes, show=False)
+
+
+def plot_regression(y_true: np.ndarray, y_pred: np.ndarray, name: str) -> "Figure":
+    """Draw predicted against true values, for a report."""
+    (axes,) = get_axes(None, (4.4, 4))
+    axes.scatter(y_true, y_pred, s=12, alpha=0.6, linewidths=0)
+    axes.axline((y_true[0], y_true[0]), slope=1, color="0.5", linestyle=":")
+    axes.set(xlabel=f"true {literal(name)}", ylabel=f"predicted {literal(name)}")
+    return finish(axes, show=False)

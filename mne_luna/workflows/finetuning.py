@@ -1,0 +1,289 @@
+"""Fine-tuning on a BIDS dataset's labels, with a score that can be believed, as one job."""
+
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mne.utils import logger, verbose
+
+from ..datasets.bids import Filter, Filters
+from ..datasets.classes import Classes
+from ..datasets.corpus import Corpus, conformed
+from ..datasets.labels import Labelling, Labels, find_labels
+from ..datasets.published import check_apart, read_sides
+from ..datasets.sources import Data, PerRoot, Reading, split_data
+from ..datasets.study import TEST, TRAINING, VALIDATION, Division, Study
+from ..decoding.baselines import baseline_features
+from ..decoding.estimators import as_estimator
+from ..decoding.fitting import Fitter
+from ..decoding.predictor import Predictor
+from ..decoding.probe import MAX_WINDOWS, fit_probe
+from ..inference.devices import choose_precision
+from ..inference.lending import model_digest, model_for_inference
+from ..inference.weights import model_name
+from ..inputs.conditions import Conditions
+from ..inputs.montages import Montage
+from ..inputs.passband import as_band
+from ..inputs.picking import Picks
+from ..inputs.recording import DEFAULT_WINDOW
+from ..model.luna import Luna
+from ..training.finetuning import Labelled, at_most
+from ..training.records import FileRecords
+from ..training.settings import Tuning
+from ..training.targets import Targets
+from ..utils.checks import check_count, check_flag
+from ..utils.files import PathLike
+from .job import Job
+from .outcome import CHANCE, MODEL, Evaluation, Outcome, describe_division
+
+
+@verbose
+def finetune(
+    data: Data,
+    out: PathLike,
+    *,
+    target: str,
+    classes: Classes = None,
+    kind: str | None = None,
+    background: str | None = None,
+    tmin: float | None = None,
+    tmax: float | None = None,
+    window: float | None = None,
+    subjects: Filter = None,
+    sessions: Filter = None,
+    tasks: Filter = None,
+    acquisitions: Filter = None,
+    runs: Filter = None,
+    picks: Picks = None,
+    montage: Montage | None = None,
+    reference: str | None = None,
+    passband: tuple[float | None, float | None] | None = None,
+    per_root: PerRoot | None = None,
+    group_by: str | None = None,
+    folds: int | None = None,
+    splits: PathLike | None = None,
+    model: PathLike | Luna = "base",
+    frozen: bool = Tuning.frozen,
+    pool: str | int = Tuning.pool,
+    learning_rate: float = Tuning.learning_rate,
+    max_passes: float = Tuning.max_passes,
+    patience: int = Tuning.patience,
+    batch_size: int = Tuning.batch_size,
+    layer_decay: float | None = Tuning.layer_decay,
+    drop_path: float | None = Tuning.drop_path,
+    min_channels: int | None = Tuning.min_channels,
+    class_weight: str | None = Tuning.class_weight,
+    seed: int = Tuning.seed,
+    cache_dir: PathLike | None = None,
+    n_jobs: int | None = None,
+    device: str | torch.device = "auto",
+    precision: str = "auto",
+    resume: bool = False,
+    overwrite: bool = False,
+    verbose: bool | str | int | None = None,
+) -> Evaluation:
+    """Fine-tune LUNA on the labels of BIDS roots, and score it on other people beside baselines.
+
+    Under ``torchrun`` the same call trains on several GPUs or machines.
+
+    Parameters
+    ----------
+    data : path-like | list of path-like
+        BIDS roots, which are only read.
+    out : path-like
+        The folder for the model, the split, the predictions, the metrics and the report.
+    target : str
+        A column of events.tsv or of participants.tsv, or "task" for the task's name. If both
+        tables have it, write "events:NAME" or "participants:NAME".
+    classes : list | dict | None
+        The values to use, or for each class's name its value or a list of them. By default,
+        every value is a class.
+    kind : "classification" | "regression" | None
+        By default regression if the values are numbers, unless they are a few recurring codes.
+    background : str | None
+        A class for the time outside all labelled events.
+    tmin, tmax : float | None
+        Cut an epoch around each event, in seconds. Events without a duration need them.
+    window : float | None
+        Otherwise, the seconds in each window of a recording or of a long event; by default 5,
+        or the events' usual length if that is less.
+    subjects, sessions, tasks, acquisitions, runs : str | int | list | None
+        Use only the recordings with these labels.
+    picks, montage, reference
+        Which channels to use, where they are and how to derive them; see
+        :func:`resolve_channels`.
+    passband : tuple of float | None
+        Edges in Hz to filter to; by default, what the recordings share of 0.1 to 75 Hz.
+    per_root : dict | None
+        Other picks, montages or references for some roots, as for :func:`pretrain`.
+    group_by : str | None
+        The column of participants.tsv that tells people, if a subject is not a person.
+    folds : int | None
+        Cross-validate in so many folds, then fit the saved model on everyone. By default, a
+        fifth of the people is the test set.
+    splits : path-like | None
+        A table with the columns ``participant_id`` and ``split`` (train, validation or test).
+    model : "mini" | "base" | "large" | "huge" | path-like | Luna
+        The network to start from, as in :func:`load_model`. It is not changed.
+    frozen, pool, learning_rate, max_passes, patience, batch_size
+        As for :class:`LunaClassifier`.
+    layer_decay, drop_path, min_channels, class_weight
+        Likewise.
+    seed : int
+        Sets the split, the heads' weights and the batches.
+    cache_dir, n_jobs, device, precision, resume, overwrite, verbose
+        As for :func:`pretrain`.
+
+    Returns
+    -------
+    evaluation : Evaluation
+        The metrics, and the paths of the model and the report. Print it for a table.
+    """
+    given = locals()
+    tuning = Tuning(**{field.name: given[field.name] for field in fields(Tuning)})
+    labelling = Labelling(target, classes, kind, background, tmin, tmax, window)
+    _check_options(data, folds, splits, resume=resume, overwrite=overwrite)
+    reading = Reading(picks, montage, reference, window or DEFAULT_WINDOW, as_band(passband))
+    job = Job(
+        data,
+        out,
+        filters=Filters(subjects, sessions, tasks, acquisitions, runs),
+        reading=reading,
+        per_root=per_root,
+        group_by=group_by,
+        cache_dir=cache_dir,
+        n_jobs=n_jobs,
+    )
+    job.check_start(model)
+    device = job.ranks.device(device)
+    precision = choose_precision(precision, device)
+    files = [source.file for source in job.sources if source.file]
+    with job.first_rank_speaks():
+        labels = find_labels(files, labelling)
+        table = None if splits is None else Path(splits).expanduser()
+        sides = None if table is None else read_sides(table, [file.subject for file in files])
+    if pool == "auto" and all(cuts.tmin is None for cuts in labels.cuts.values()):
+        tuning = replace(tuning, pool="mean")  # nothing ties these windows to a moment
+    fixed = {"job": "finetune", "model_sha256": model_digest(model), "folds": folds}
+    fixed |= vars(labelling) | asdict(tuning)
+    free = {"model": model_name(model), "device": device.type, "precision": precision}
+
+    with job.running(fixed, resume=resume, overwrite=overwrite):
+        study = Study.of(_prepare(job, labels, sides).entries, labels, job.people)
+        if table is not None and sides is not None:
+            sides = sides[study.sources][study.windows.owners]
+            check_apart(table, study.people, sides)
+        division = Division.of(study, folds, sides, seed)
+        logger.info(describe_division(division))
+        division.check()
+        with (
+            job.started(fixed, free, division.digest(), device, resume=resume),
+            model_for_inference(model, device) as (start, _),
+        ):
+            outcome = Outcome(job, division, target, start)
+            fitter = Fitter(tuning, device, precision, job.ranks)
+            predictor = _Experiment(job, division, fitter, start, model_name(model)).run(outcome)
+            # Some roots' channel options say nothing of other data.
+            channels = {} if per_root else {"picks": picks, "montage": montage}
+            params = {k: v for k, v in asdict(tuning).items() if k != "seed"} | channels
+            params |= {"reference": reference, "passband": passband, "random_state": seed}
+            estimator = as_estimator(predictor, model=model, **params)
+            if job.ranks.is_first:
+                estimator.save(job.folder.model, overwrite=True)
+            return job.ranks.from_first(outcome.write() if job.ranks.is_first else None)  # type: ignore[return-value]
+
+
+def _check_options(data: Data, folds: int | None, splits: PathLike | None, **flags: bool) -> None:
+    if split_data(data)[1]:
+        raise TypeError("finetune() takes BIDS roots. For data in memory, use LunaClassifier.")
+    if folds is not None:
+        check_count("folds", folds, least=2)
+        if splits is not None:
+            raise ValueError("Pass folds= to cross-validate or splits= for one split, not both.")
+    for name, flag in flags.items():
+        check_flag(name, flag)
+
+
+def _prepare(job: Job, labels: Labels, sides: np.ndarray | None) -> Corpus:
+    """Cut the labelled windows, all in one passband and reference."""
+    for index in labels.values:
+        source = job.sources[index]
+        reading = replace(source.reading, window=labels.window)
+        job.sources[index] = replace(source, reading=reading, cuts=labels.cuts.get(index))
+    corpus = job.fill_cache(i for i in labels.values if sides is None or sides[i] >= 0)
+    corpus.skipped |= labels.skipped
+    if corpus.entries:
+        changed = conformed(dict(enumerate(job.sources)), corpus)
+        for index, source in changed.items():
+            job.sources[index] = source
+        corpus.update(job.fill_cache(changed))
+    return job.report(corpus)
+
+
+class _Experiment:
+    """Fits the model and the baselines in each fold."""
+
+    def __init__(
+        self, job: Job, division: Division, fitter: Fitter, start: Luna, name: str
+    ) -> None:
+        self.job, self.division, self.fitter, self.start = job, division, fitter, start
+        self.study, self.start_name = division.study, name
+        self.data = Labelled(self.study.windows, self.study.y)
+        self.each = [entry.conditions() for entry in self.study.entries]
+
+    def run(self, outcome: Outcome) -> Predictor:
+        """Give ``outcome`` each method's predictions, and return the model to keep."""
+        folds, is_first = self.division.folds, self.job.ranks.is_first
+        if is_first:
+            self.job.folder.fits.mkdir(exist_ok=True)
+            outcome.write_split()
+        electrodes = [conditions.electrodes for conditions in self.each]
+        features = baseline_features(self.study.windows, electrodes) if is_first else {}
+        for number, sides in enumerate(folds, start=1):
+            if len(folds) > 1:
+                logger.info(f"Fold {number} of {len(folds)}")
+            predictor = self._fit(sides, f"fold-{number}" if len(folds) > 1 else "final")
+            targets, test = predictor.targets, sides == TEST
+            with model_for_inference(predictor.network, self.fitter.device) as (network, _):
+                outputs = self.fitter.apply(network.classify, self.study.windows[test])
+            outcome.record(MODEL, test, targets.decode(outputs))
+            for name, table in features.items():
+                outcome.record(name, test, self._baseline(table, sides, targets))
+            outcome.record(CHANCE, test, targets.decode(np.zeros_like(outputs)))
+        if self.division.final is None:
+            return predictor
+        logger.info("Fitting the model to keep, on all folds")
+        return self._fit(self.division.final, "final")
+
+    def _fit(self, sides: np.ndarray, name: str) -> Predictor:
+        study, labels, folder = self.study, self.study.labels, self.job.folder.fits / name
+        training, validation = self.data[sides == TRAINING], self.data[sides == VALIDATION]
+        targets = Targets("classes", labels.classes or [])
+        if not labels.classes:
+            targets = Targets.for_values(["value"], training.y)
+        if self.job.ranks.is_first:
+            folder.mkdir(exist_ok=True)
+        conditions = Conditions.common(self.each)
+        network = self.fitter.fit(
+            self.start,
+            targets,
+            training,
+            validation,
+            FileRecords(folder),
+            around_events=conditions.around_events,
+        )
+        seen = np.unique(study.windows.owners[np.isin(sides, [TRAINING, VALIDATION])])
+        subjects = self.job.subjects(study.sources[store] for store in seen)
+        entry: dict[str, Any] = {"job": "finetune", "init": self.start_name, "subjects": subjects}
+        network.history = [*self.start.history, entry]
+        return Predictor(network, targets, conditions, labels.events, labels.column, labels.spared)
+
+    def _baseline(self, features: np.ndarray, sides: np.ndarray, targets: Targets) -> np.ndarray:
+        y, tuning = self.study.y, self.fitter.tuning
+        rows = [np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION)]
+        rows = [some[at_most(MAX_WINDOWS, targets.strata(y[some]), tuning.seed)] for some in rows]
+        training, validation = ((features[some], y[some]) for some in rows)
+        probe = fit_probe(training, validation, targets, balanced=bool(tuning.class_weight))
+        return targets.decode(probe(features[sides == TEST]))

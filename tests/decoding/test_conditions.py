@@ -1,0 +1,149 @@
+"""New data are made to match the training data, or refused; and ``annotate``."""
+
+import datetime
+
+import mne
+import numpy as np
+import pytest
+
+from mne_luna import LunaClassifier, LunaRegressor, LunaTransformer
+
+from ..helpers import TEN_TWENTY, assert_same_rows, relative_error
+from ..labelled import NAMES, rhythmic_raw, trials
+
+Y = np.random.default_rng(0).permutation(np.arange(40) % 2)
+
+
+def cut(raw, seconds=2.0):
+    return mne.make_fixed_length_epochs(raw, seconds, preload=True)
+
+
+def around(raw, tmin=-0.2, tmax=1.0):
+    events = mne.make_fixed_length_events(raw, start=1, duration=2)
+    return mne.Epochs(raw, events, tmin=tmin, tmax=tmax, baseline=None, preload=True)
+
+
+def cued(y, **options):
+    return rhythmic_raw([*np.column_stack([np.full(len(y), -1), y]).ravel(), -1, -1], **options)
+
+
+@pytest.fixture(scope="module")
+def sliding(tiny):
+    epochs, y = trials()
+    return LunaClassifier(tiny, frozen=True).fit(epochs, np.array(["slow", "fast"])[y])
+
+
+@pytest.mark.parametrize(("names", "sfreq"), [(TEN_TWENTY[1:6], 500.0), (NAMES, 128.0)])
+def test_another_cap_and_rate(sliding, names, sfreq):
+    epochs, y = trials(seed=3, names=names, sfreq=sfreq)
+    assert sliding.score(epochs, np.array(["slow", "fast"])[y]) > 0.85
+
+
+def test_a_larger_cap_is_cut_down_to_the_training_electrodes(sliding):
+    large = trials(5, names=[f"EEG {name.upper()}-REF" for name in TEN_TWENTY])[0]
+    own = large.copy().pick(range(4))
+    np.testing.assert_allclose(sliding.predict_proba(large), sliding.predict_proba(own), atol=1e-6)
+
+
+def test_the_passband_is_reproduced(tiny):
+    raw = rhythmic_raw(Y, 2)
+    filtered = cut(raw.copy().filter(8, 30), 4)
+    features = LunaTransformer(tiny, pool="mean").fit(filtered)
+    assert features.conditions_.passband == (8, 30)
+    expected = features.transform(filtered)
+    spread = relative_error(expected, expected[::-1])
+    assert relative_error(features.transform(cut(raw, 4)), expected) < 0.2 * spread
+    unfiltered = LunaTransformer(tiny, pool="mean").fit_transform(cut(raw, 4))
+    assert relative_error(unfiltered, expected) > 0.5 * spread
+
+    regressor = LunaRegressor(tiny, frozen=True).fit(filtered, Y[::2])
+    on_raw, on_filtered = (
+        [extra["predicted_value"] for extra in regressor.annotate(one).extras]
+        for one in (raw, raw.copy().filter(8, 30))
+    )
+    np.testing.assert_allclose(on_raw[1:-1], on_filtered[1:-1], atol=0.02)
+
+
+def test_a_passband_that_cannot_be_reproduced_is_named(tiny, sliding):
+    with pytest.raises(ValueError, match=r"passband 0–75 Hz.*only 8–30 Hz.*passband=\(8, 30\)"):
+        sliding.annotate(rhythmic_raw(Y).filter(8, 30))
+    with pytest.raises(ValueError, match="at 100 Hz, hold only 0–47.5 Hz"):
+        sliding.predict(trials(sfreq=100.0)[0])
+    features = LunaTransformer(tiny).fit(cut(rhythmic_raw(Y).filter(1, None)))
+    with pytest.raises(ValueError, match=r"too short.*raw.filter\(1, None\)"):
+        features.transform(cut(rhythmic_raw(Y)))
+
+
+def test_training_data_are_brought_to_one_band_and_reference(tiny):
+    raw = rhythmic_raw(Y)
+    mixed = [cut(raw), cut(raw.copy().filter(None, 30).set_eeg_reference())]
+    features = LunaTransformer(tiny, pool="mean").fit(mixed)
+    assert (features.conditions_.passband, features.conditions_.reference) == ((0, 30), "average")
+    first, second = np.split(features.transform(mixed), 2)
+    assert relative_error(first, second) < 0.2 * relative_error(first, first[::-1])
+
+
+def test_the_reference_is_reproduced_or_named(tiny, sliding):
+    epochs = trials(names=TEN_TWENTY)[0]
+    averaged = epochs.copy().set_eeg_reference()
+    features = LunaTransformer(tiny).fit(averaged)
+    assert_same_rows(features.transform(epochs), features.transform(averaged))
+    with pytest.raises(ValueError, match="recorded with, but these have the average"):
+        sliding.predict(trials()[0].set_eeg_reference())
+    bipolar = mne.set_bipolar_reference(epochs, ["Fp1", "F3"], ["F3", "C3"]).pick(
+        ["Fp1-F3", "F3-C3"]
+    )
+    with pytest.raises(ValueError, match="had bipolar channels, but these have the reference"):
+        LunaTransformer(tiny).fit(bipolar).transform(epochs)
+    with pytest.raises(ValueError, match="set_eeg_reference"):
+        LunaTransformer(tiny).fit(epochs.copy().set_eeg_reference(["T7", "T8"])).transform(epochs)
+
+
+def test_times_are_reproduced_or_named(tiny, sliding):
+    raw = cued(Y)
+    features = LunaTransformer(tiny).fit(around(raw))
+    assert_same_rows(features.transform(around(raw, -0.5, 1.5)), features.transform(around(raw)))
+    with pytest.raises(ValueError, match="tmin=-0.2.*but these have tmin=0 "):
+        features.transform(around(raw, 0, 1.2))
+    with pytest.raises(ValueError, match="duration of 1.205 s.*last 0.705 s"):
+        features.transform(around(raw, -0.2, 0.5))
+    with pytest.raises(ValueError, match="duration of 1 s, but these last 2 s"):
+        sliding.predict(cut(raw))
+
+
+@pytest.mark.parametrize("date", [None, datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)])
+def test_annotations_lie_at_the_right_times_and_cover_the_rest(sliding, date):
+    raw = rhythmic_raw([0, 0, 1, 1, 0, 1, 1, 0], first_samp=1234).set_meas_date(date).crop(0, 7.495)
+    raw.set_annotations(mne.Annotations([2.2], [1.0], ["BAD_move"]))
+    raw.set_annotations(sliding.annotate(raw))
+    starts, ends = raw.get_annotation_spans()
+    assert starts == pytest.approx([0, 1, 2, 4, 5, 6, 7], abs=1e-5)
+    assert ends == pytest.approx([1, 2, 4, 5, 6, 7, 7.5], abs=1e-5)
+    expected = "slow slow unscored slow fast fast unscored"
+    assert " ".join(raw.annotations.description) == expected
+    assert raw.annotations.extras[0]["probability_slow"] > 0.5
+
+
+def test_a_recording_without_a_usable_window_is_all_unscored(sliding):
+    with pytest.warns(RuntimeWarning, match="Nothing could be scored"):
+        marks = sliding.annotate(rhythmic_raw([0], 0.5))
+    assert list(marks.description) == ["unscored"] and marks.duration[0] == 0.5
+
+
+def test_a_model_trained_around_events_needs_events(tiny):
+    clf = LunaClassifier(tiny, frozen=True).fit(around(cued(Y))[:40], Y)
+    raw = cued([1, 0, 0, 1], seed=1, first_samp=77, sfreq=500.0)
+    with pytest.raises(ValueError, match="needs events="):
+        clf.annotate(raw)
+    events = np.array([[77 + 500 * t, 0, 1] for t in (7, 0, 1, 3, 5)])
+    marks = clf.annotate(raw, events)
+    assert list(marks.description) == ["unscored", "1", "0", "0", "1"]
+    assert marks.onset == pytest.approx([0, 0.8, 2.8, 4.8, 6.8])
+
+
+def test_annotations_that_are_the_target_reject_nothing(tiny):
+    epochs, y = trials()
+    clf = LunaClassifier(tiny, frozen=True).fit(epochs, np.array(["clean", "BAD_muscle"])[y])
+    raw = rhythmic_raw([0, 1, 1, 0])
+    raw.set_annotations(mne.Annotations([1, 3], [2, 1], ["bad_Muscle", "BAD_other"]))
+    assert list(clf.annotate(raw).description) == ["clean", "BAD_muscle", "BAD_muscle", "unscored"]

@@ -1,0 +1,324 @@
+import copy
+import pickle
+
+import mne
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from mne.decoding import Scaler, cross_val_multiscore
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import estimator_checks_generator
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+import mne_luna
+from mne_luna import LunaClassifier, LunaRegressor, LunaTransformer, read_estimator
+
+from ..helpers import TEN_TWENTY, assert_same_rows
+from ..labelled import NAMES, rhythmic_raw, trials
+
+TRAIN, Y = trials()
+TEST, Y_TEST = trials(seed=1)
+DEVICES = [
+    "cpu",
+    pytest.param(
+        "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+    ),
+]
+
+
+def probe(tiny, **options):
+    return LunaClassifier(tiny, **{"frozen": True} | options)
+
+
+def test_the_transformer_gives_embeddings_for_every_form_of_x(tiny):
+    expected = mne_luna.embed(TRAIN, tiny, pool=6)
+    forms = [TRAIN, [TRAIN[:25], TRAIN[25:]], [TRAIN[i] for i in range(40)], TRAIN.get_data()]
+    for X in forms:
+        assert_same_rows(LunaTransformer(tiny, info=TRAIN.info).fit_transform(X), expected)
+
+
+def test_trials_of_mixed_caps_keep_their_order(tiny):
+    other = trials(6, names=TEN_TWENTY[5:12], sfreq=500.0)[0]
+    mixed = [TRAIN[0], other[0], other[1:], TRAIN[1]]
+    expected = [mne_luna.embed(one, tiny) for one in mixed]
+    assert_same_rows(LunaTransformer(tiny, pool="mean").fit_transform(mixed), np.vstack(expected))
+
+
+def test_remembered_features_follow_the_data_the_options_and_the_weights(tiny):
+    model, epochs = copy.deepcopy(tiny), trials(8, seed=5)[0]
+    seen = []
+    model.norm.register_forward_hook(lambda module, x, out: seen.append(len(out)))
+
+    def check(n_new, **options):
+        seen.clear()
+        features = LunaTransformer(model, pool=2, **options).fit_transform(epochs)
+        assert sum(seen) == n_new
+        assert_same_rows(features, mne_luna.embed(epochs, model, pool=2, **options))
+        features[:] = 0
+
+    check(8)
+    check(0)
+    epochs.get_data(copy=False)[3] *= -1
+    check(1)
+    check(8, reference="average")
+    epochs.rename_channels({"F3": "O1"})
+    check(8)
+    model.norm.bias.data += 1
+    check(8)
+
+
+def test_in_scikit_learn_and_mne_decoding(tiny):
+    pipeline = make_pipeline(LunaTransformer(tiny), StandardScaler(), LogisticRegression())
+    assert cross_val_score(pipeline, TRAIN, Y, cv=2).mean() > 0.9
+    search = GridSearchCV(probe(tiny), {"pool": [1, 2]}, cv=2, scoring="roc_auc").fit(TRAIN, Y)
+    assert search.score(TEST, Y_TEST) > 0.9
+    on_arrays = make_pipeline(Scaler(scalings="mean"), probe(tiny, info=TRAIN.info))
+    assert cross_val_multiscore(on_arrays, TRAIN.get_data(), Y, cv=2).mean() > 0.9
+    copied = pickle.loads(pickle.dumps(search.best_estimator_))
+    np.testing.assert_array_equal(copied.predict_proba(TEST), search.predict_proba(TEST))
+
+
+def test_cross_validation_over_mixed_caps_with_groups_from_the_metadata(tiny):
+    caps = [trials(12, seed=i, names=TEN_TWENTY[i : i + 4], sfreq=200.0 + 50 * i) for i in range(4)]
+    for subject, (epochs, _) in enumerate(caps):
+        epochs.metadata = pd.DataFrame({"subject": [f"s{subject}"] * 12})
+    X = [epochs[i] for epochs, _ in caps for i in range(12)]
+    y, who = np.concatenate([y for _, y in caps]), np.repeat(range(4), 12)
+    clf = probe(tiny, groups="subject")
+    assert cross_val_score(clf, X, y, groups=who, cv=GroupKFold(2)).mean() > 0.8
+    held = clf.fit(X, y).validation_
+    assert held.sum() == 12 and len(set(who[held])) == 1
+    with pytest.raises(ValueError, match="'person' must be a column.*'subject'"):
+        probe(tiny, groups="person").fit(X, y)
+
+
+def test_without_groups_the_last_block_of_each_class_is_held_out(tiny):
+    order = np.argsort(Y, kind="stable")
+    held = probe(tiny).fit(TRAIN[order], Y[order]).validation_
+    assert np.flatnonzero(held).tolist() == [16, 17, 18, 19, 36, 37, 38, 39]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_fine_tuning_learns_more_than_the_probe_and_keeps_the_best_weights(tiny, device):
+    before, state = copy.deepcopy(tiny.state_dict()), torch.get_rng_state()
+    clf = LunaClassifier(tiny, max_passes=8, learning_rate=3e-3, batch_size=8, device=device)
+    losses = clf.fit(TRAIN, Y).log_["validation_loss"]
+    assert np.nanmin(losses) < 0.5 * losses[0] and clf.score(TEST, Y_TEST) > 0.9
+    assert not torch.equal(clf.model_.channel_attention.queries, tiny.channel_attention.queries)
+    held = clf.validation_
+    loss = -np.log(clf.predict_proba(TRAIN)[held, Y[held]]).mean()
+    assert loss == pytest.approx(np.nanmin(losses), rel=0.01, abs=1e-5 if device == "cpu" else 0.02)
+    assert all(torch.equal(before[name], value) for name, value in tiny.state_dict().items())
+    assert not tiny.training and not tiny.history and torch.equal(state, torch.get_rng_state())
+
+
+def test_early_stopping_falls_back_on_the_probe(tiny):
+    y = np.where(np.arange(40) < 30, Y, 1 - Y)  # the second group contradicts the first
+    groups = np.arange(40) < 30
+    clf = LunaClassifier(tiny, patience=3, learning_rate=1e-2, batch_size=16).fit(TRAIN, y, groups)
+    assert np.isfinite(clf.log_["validation_loss"]).sum() == 4
+    frozen = probe(tiny).fit(TRAIN, y, groups)
+    np.testing.assert_allclose(clf.predict_proba(TEST), frozen.predict_proba(TEST), atol=1e-6)
+
+
+def test_each_block_learns_more_slowly_than_the_next():
+    model, rates = mne_luna.Luna(mne_luna.LunaConfig(16, 2, 2)), {}
+
+    def note(optimizer, *_):
+        rates.update({id(p): g["lr"] for g in optimizer.param_groups for p in g["params"]})
+
+    with register_optimizer_step_post_hook(note):
+        fitted = LunaClassifier(model, max_passes=1, layer_decay=0.5).fit(TRAIN, Y).model_
+    stages = [fitted.classifier, fitted.blocks[1], fitted.blocks[0], fitted.waveform]
+    found = np.array([rates[id(next(stage.parameters()))] for stage in stages])
+    np.testing.assert_allclose(found / found[0], [1, 0.5, 0.25, 0.125])
+
+
+def test_a_frozen_encoder_runs_once(tiny):
+    model, seen = copy.deepcopy(tiny), []
+    model.norm.register_forward_hook(lambda module, x, out: seen.append(len(out)))
+    clf = probe(model).fit(TRAIN, Y)
+    assert sum(seen) == len(TRAIN) and clf.log_ is None
+
+
+def test_the_seed_decides_the_result(tiny):
+    def fit(seed):
+        clf = LunaClassifier(
+            tiny, max_passes=2, learning_rate=3e-3, batch_size=8, random_state=seed
+        )
+        return clf.fit(TRAIN, Y).decision_function(TEST)
+
+    assert (fit(1) == fit(1)).all() and (fit(1) != fit(2)).any()
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_kinds_of_target(tiny, frozen):
+    (epochs, y), (unseen, truth) = trials(48, 4), trials(24, 4, seed=1)
+    options = {"frozen": frozen, "max_passes": 2}
+    words = np.array(["a", "b", "c", "d"], object)
+    clf = LunaClassifier(tiny, **options).fit(epochs, words[y])
+    assert clf.classes_.tolist() == list("abcd") and clf.score(unseen, words[truth]) > 0.8
+    np.testing.assert_allclose(clf.predict_proba(unseen).sum(1), 1)
+    bits = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    assert LunaClassifier(tiny, **options).fit(epochs, bits[y]).score(unseen, bits[truth]) > 0.8
+    ages = np.array([20.0, 45, 70, 30])
+    assert LunaRegressor(tiny, **options).fit(epochs, ages[y]).score(unseen, ages[truth]) > 0.8
+    both = np.column_stack([ages, -1e-6 * ages])
+    assert LunaRegressor(tiny, **options).fit(epochs, both[y]).score(unseen, both[truth]) > 0.8
+
+
+def test_a_rare_class_is_not_ignored(tiny):
+    def noisy(seed):
+        y = (np.arange(200) % 10 == 0).astype(int)
+        raw = rhythmic_raw(y, seed=seed)
+        noise = 1.2e-4 * np.random.default_rng(seed).standard_normal((4, raw.n_times))
+        raw.apply_function(lambda x: x + noise, channel_wise=False)
+        return mne.make_fixed_length_epochs(raw, preload=True), y
+
+    (epochs, y), (unseen, truth) = noisy(10), noisy(11)
+    balanced, plain = (
+        balanced_accuracy_score(truth, probe(tiny, class_weight=w).fit(epochs, y).predict(unseen))
+        for w in ("balanced", None)
+    )
+    assert balanced > plain + 0.05
+
+
+def test_time_resolution_is_kept_by_default(tiny):
+    def early_or_late(seed):
+        y = np.arange(60) % 2
+        classes = np.column_stack([y - 1, -y]).ravel()  # the same rhythm in either half
+        return mne.make_fixed_length_epochs(rhythmic_raw(classes, 0.625, seed=seed), 1.25), y
+
+    assert probe(tiny).fit(*early_or_late(0)).score(*early_or_late(1)) > 0.9
+
+
+def test_shuffled_labels_score_at_chance(tiny):
+    epochs, y = trials(200)
+    shuffled = np.random.default_rng(0).permutation(y)
+    clf = LunaClassifier(tiny, max_passes=3).fit(epochs[:100], shuffled[:100])
+    assert abs(clf.score(epochs[100:], shuffled[100:]) - 0.5) < 0.15
+
+
+@pytest.mark.parametrize("kind", [LunaClassifier, LunaRegressor, LunaTransformer])
+def test_a_saved_estimator_predicts_the_same_without_its_starting_model(tiny, tmp_path, kind):
+    tiny.save(tmp_path / "start.safetensors")
+    options = {} if kind is LunaTransformer else {"max_passes": 1}
+    montage = mne.channels.make_standard_montage("colin27_1020")
+    estimator = kind(tmp_path / "start.safetensors", picks=slice(3), montage=montage, **options)
+    estimator.fit(TRAIN, np.array(["é", "<b>"])[Y] if kind is LunaClassifier else Y)
+    method = "transform" if kind is LunaTransformer else "predict"
+    expected = getattr(estimator, method)(TEST)
+    estimator.save(tmp_path / "fitted.safetensors")
+    with pytest.raises(FileExistsError):
+        estimator.save(tmp_path / "fitted.safetensors")
+    (tmp_path / "start.safetensors").unlink()
+    read = read_estimator(tmp_path / "fitted.safetensors")
+    assert type(read) is kind and read.conditions_ == estimator.conditions_
+    np.testing.assert_array_equal(getattr(read, method)(TEST), expected, strict=True)
+    assert mne_luna.embed(TEST, tmp_path / "fitted.safetensors").shape == (40, 64)
+
+
+def test_a_plain_checkpoint_is_no_estimator():
+    with pytest.raises(ValueError, match="no classes or preprocessing"):
+        read_estimator(mne_luna.inference.weights.MINI)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "options", "message"),
+    [
+        (TRAIN, Y[1:], {}, "X has 40 trials"),
+        (TRAIN, np.zeros(40), {}, "only one class"),
+        (TRAIN, np.where(Y, "n/a", "left"), {}, "'n/a', which is no class"),
+        (TRAIN, np.where(Y, np.nan, 1), {}, "'nan', which is no class"),
+        (TRAIN.get_data(), Y, {}, "needs info="),
+        (TRAIN.get_data()[:, :2], Y, {"info": TRAIN.info}, "4 channels"),
+        ([TRAIN[:20], TRAIN[20:].crop(0, 0.5)], Y, {}, "differ in duration"),
+        (TRAIN, Y, {"passband": (30, 8)}, "passband must be"),
+        (TRAIN, Y, {"patience": 0}, "patience must be"),
+    ],
+)
+def test_bad_input(tiny, X, y, options, message):
+    with pytest.raises(ValueError, match=message):
+        probe(tiny, **options).fit(X, y)
+
+
+class OnTables:
+    """Turns the tables of scikit-learn's checks into EEG: each feature sets a rhythm's strength."""
+
+    def _as_eeg(self, X, reset=False):
+        X = np.tanh(validate_data(self, X, reset=reset, dtype=float) / 2)[:, :5]
+        waves = np.sin(2 * np.pi * np.outer(np.arange(1, 7), np.arange(40) / 40))
+        noise = np.random.default_rng(0).standard_normal(40)  # or empty bins have random phases
+        signal = X @ waves[: X.shape[1]] + 2 * waves[5] + 0.3 * noise
+        return mne.EpochsArray(signal[:, None], mne.create_info(NAMES[:1], 256.0, "eeg"))
+
+    def fit(self, X, y=None):
+        return super().fit(self._as_eeg(X, reset=True), y)
+
+    def _outputs(self, X):
+        check_is_fitted(self)
+        return super()._outputs(self._as_eeg(X))
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = True
+        return tags
+
+
+class TableClassifier(OnTables, LunaClassifier):
+    pass
+
+
+class TableRegressor(OnTables, LunaRegressor):
+    pass
+
+
+class TableTransformer(OnTables, LunaTransformer):
+    def transform(self, X):
+        check_is_fitted(self)
+        return super().transform(self._as_eeg(X))
+
+
+NOT_APPLICABLE = {
+    "check_array_api_input",  # X is EEG, in NumPy
+    "check_class_weight_classifiers",  # class_weight takes no dict
+}
+# These ask for a relative error of 1e-7; test_a_prediction_is_its_trials_own stands in.
+BEYOND_FLOAT32 = {
+    (kind, f"check_methods_{what}_invariance")
+    for kind in (TableClassifier, TableRegressor, TableTransformer)
+    for what in ("subset", "sample_order")
+}
+
+
+def test_a_prediction_is_its_trials_own(tiny):
+    regressor = LunaRegressor(tiny, max_passes=1).fit(TRAIN, Y)
+    together = regressor.predict(TEST)
+    np.testing.assert_allclose(regressor.predict(TEST[::-1])[::-1], together, atol=1e-4)
+    alone = [regressor.predict(TEST[i])[0] for i in range(5)]
+    np.testing.assert_allclose(alone, together[:5], atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # in scikit-learn
+@pytest.mark.parametrize("kind", [TableClassifier, TableRegressor, TableTransformer])
+def test_scikit_learns_checks(tiny, tmp_path, kind):
+    tiny.save(tmp_path / "tiny.safetensors")
+    options = {} if kind is TableTransformer else {"frozen": True}
+    estimator, failed, n_run = kind(str(tmp_path / "tiny.safetensors"), **options), {}, 0
+    for instance, check in estimator_checks_generator(estimator):
+        name = check.func.__name__
+        if name not in NOT_APPLICABLE and (kind, name) not in BEYOND_FLOAT32:
+            n_run += 1
+            try:
+                check(clone(instance))
+            except Exception as error:
+                failed[name] = str(error)[:300]
+    assert n_run > 30
+    assert failed == {}
