@@ -5,7 +5,6 @@ Usage: python benchmarks/length.py [--mixed]
 With --mixed, six of the channels are stored at 100 Hz. Needs 3 GB of temporary disk, and Linux.
 """
 
-import re
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ from pathlib import Path
 import edfio
 import mne
 import numpy as np
-from timing import print_machine, print_row, simulated_raw
+from timing import peak_megabytes, print_machine, print_row, simulated_raw
 
 import mne_luna
 from mne_luna.model.config import SIZES
@@ -39,19 +38,17 @@ def write_edf(path, hours, mixed):
             file.write(content[n_header:])
 
 
-def peak_megabytes():
-    """Return the most memory that this process has held."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
-
-
 def measure(path):
     """Embed in this process, counting the model itself as memory above the imports."""
     embed, read = mne_luna.embed, mne.io.read_raw_edf
-    imports, start = peak_megabytes(), time.perf_counter()
-    emb = embed(read(path, verbose="error"), mne_luna.Luna(SIZES["base"]), verbose="error")
-    assert np.isfinite(emb).all()
-    cells = f"{time.perf_counter() - start:.1f}", f"{peak_megabytes() - imports:.0f}"
-    print_row(f"{len(emb) * 5 / 3600:g}", *cells)
+    start = time.perf_counter()
+
+    def job():
+        emb = embed(read(path, verbose="error"), mne_luna.Luna(SIZES["base"]), verbose="error")
+        assert np.isfinite(emb).all()
+
+    memory = peak_megabytes(job)
+    print_row(Path(path).stem, f"{time.perf_counter() - start:.1f}", memory)
 
 
 if __name__ == "__main__":
@@ -61,6 +58,6 @@ if __name__ == "__main__":
     print_row("hours", "seconds", "peak MB above the imports", header=True)
     for hours in (0.8, 8):
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "night.edf"
+            path = Path(folder) / f"{hours}.edf"
             write_edf(path, hours, "--mixed" in sys.argv)
             subprocess.run([sys.executable, __file__, path], check=True)

@@ -1,4 +1,6 @@
-"""Speed of a whole pretraining step beside the peer with AdamW: base size, 5 s windows.
+"""Speed of a whole pretraining step beside the peer with AdamW: 5 s windows.
+
+The size is base; on a GPU large too, and the peer is also timed compiled.
 
 Usage: python benchmarks/pretraining.py
 """
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import peer
 import torch
-from timing import DEVICE, interleave, print_machine, print_row, simulated_raw
+from timing import DEVICE, ON_GPU, interleave, print_machine, print_row, simulated_raw
 
 import mne_luna
 from mne_luna.datasets.augmentation import Augmentation
@@ -23,16 +25,16 @@ from mne_luna.training.ranks import Ranks
 from mne_luna.training.settings import Settings
 from mne_luna.training.step import Stepper
 
-BATCH_SIZE = 256 if DEVICE.type == "cuda" else Settings.batch_size
+BATCH_SIZE = 256 if ON_GPU else Settings.batch_size
 PRECISION = choose_precision("auto", DEVICE)
 
 
-def our_stepper(n_channels, cache):
+def our_stepper(size, n_channels, cache):
     """Return what ``pretrain`` steps with, on a cached recording."""
     raw = simulated_raw(n_channels, 256, 5 * BATCH_SIZE)
     entry, _ = make_entry(cache, Source("noise", raw, Reading(None, None, None, 5)))
     spans, settings = [(entry, range(entry.n_windows))], Settings(1e-4, batch_size=BATCH_SIZE)
-    task = Pretraining(mne_luna.Luna(SIZES["base"]), spans, spans, Augmentation(), settings, 1)
+    task = Pretraining(mne_luna.Luna(SIZES[size]), spans, spans, Augmentation(), settings, 1)
     return Stepper(task, settings, choose_device("auto"), PRECISION, Ranks())
 
 
@@ -51,37 +53,50 @@ def peer_step(model, optimizer, batch, piece):
     optimizer.step()
 
 
-def compare(n_channels, cache):
+def compare(size, n_channels, cache):
     """Print a row. Our step includes its loading, which ``pretrain`` does in the background."""
-    stepper = our_stepper(n_channels, cache)
+    stepper = our_stepper(size, n_channels, cache)
     jobs = {
         "ours": lambda: stepper.step(0, stepper.load(0), 1e-4),
         "load": partial(stepper.load, 0),
     }
     pieces = []
     if n_channels <= 64:
-        model = peer.pretrainer(SIZES["base"], DEVICE)
+        model = peer.network(size, 0).train()
         optimizer = torch.optim.AdamW(model.parameters(), 1e-4, (0.9, 0.98), fused=True)
         batch = [x.to(DEVICE) for x in stepper.load(0)[0]]
         pieces = [BATCH_SIZE // parts for parts in (1, 2, 4, 8)]
         jobs |= {piece: partial(peer_step, model, optimizer, batch, piece) for piece in pieces}
+        if ON_GPU and n_channels == 22:
+            jobs["compiled"] = partial(
+                peer_step, torch.compile(model), optimizer, batch, BATCH_SIZE
+            )
     t = interleave(jobs, rounds=3)
     best = min(pieces, key=t.get, default=None)
     print_row(
-        n_channels,
+        f"{size}, {n_channels}",
         f"{t['ours']:.2f}",
         f"{BATCH_SIZE / t['ours']:.0f}",
         f"{100 * t['load'] / t['ours']:.1f} %",
         f"{t[best]:.2f} ({best})" if best else "",
         f"{t[best] / t['ours']:.2f}×" if best else "",
+        f"{t['compiled'] / t['ours']:.2f}×" if "compiled" in t else "",
     )
 
 
 if __name__ == "__main__":
     print_machine()
     print(f"{BATCH_SIZE} windows a step, in {PRECISION}\n")
-    header = "ours (s)", "windows/s", "of that loading", "peer (s; its best piece)", "ratio"
+    header = (
+        "ours (s)",
+        "windows/s",
+        "of that loading",
+        "peer (s; its best piece)",
+        "ratio",
+        "compiled",
+    )
     print_row("channels", *header, header=True)
     with tempfile.TemporaryDirectory() as folder:
-        for n_channels in (22, 64, 128, 256):
-            compare(n_channels, Path(folder))
+        for size in ("base", "large") if ON_GPU else ("base",):
+            for n_channels in (22, 64) if ON_GPU else (22, 64, 128, 256):
+                compare(size, n_channels, Path(folder))

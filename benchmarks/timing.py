@@ -1,34 +1,92 @@
 """Timing rivals in turns, so that a slow spell of the machine hits them all."""
 
+import ctypes
 import platform
+import re
 import statistics
+import subprocess
+import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import mne
 import numpy as np
+import psutil
 import torch
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+ON_GPU = DEVICE.type == "cuda"
 
 
 def seconds(job):
     """Time one call, including what it left running on the GPU."""
     start = time.perf_counter()
     job()
-    if DEVICE.type == "cuda":
+    if ON_GPU:
         torch.cuda.synchronize()
     return time.perf_counter() - start
 
 
-def best_setting(job, settings):
+def best_setting(job, settings, rounds=2):
     """Return the setting with which ``job(setting)`` is fastest."""
-    return min(settings, key=lambda s: min(seconds(lambda: job(s)) for _ in range(2)))
+    job(settings[0])
+    return min(settings, key=lambda s: min(seconds(lambda: job(s)) for _ in range(rounds)))
 
 
-def interleave(jobs, rounds=5):
+def interleave(jobs, rounds=5, warm_up=True):
     """Return each job's median seconds over interleaved rounds, after one to warm up."""
-    times = [{name: seconds(job) for name, job in jobs.items()} for _ in range(rounds + 1)]
-    return {name: statistics.median(row[name] for row in times[1:]) for name in jobs}
+    times = [{name: seconds(job) for name, job in jobs.items()} for _ in range(rounds + warm_up)]
+    return {name: statistics.median(row[name] for row in times[warm_up:]) for name in jobs}
+
+
+def peak_megabytes(job):
+    """Run a job, and return how far it raised this process's memory; on a GPU, the card's."""
+
+    def high_water_mark():
+        if ON_GPU:
+            return torch.cuda.max_memory_allocated() / 1e6
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+
+    if ON_GPU:
+        torch.cuda.reset_peak_memory_stats()
+    else:
+        ctypes.CDLL(None).malloc_trim(0)  # or the job would reuse what earlier ones freed
+        Path("/proc/self/clear_refs").write_text("5")
+    before = high_water_mark()
+    job()
+    return round(high_water_mark() - before)
+
+
+def run_process(*arguments, watch=lambda process: None):
+    """Run Python; return its seconds, and the peak megabytes of it and its children."""
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children())))
+            watch(process)
+        time.sleep(0.05)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, arguments)
+    return time.perf_counter() - start, round(peak / 1e6)
+
+
+def write_root(root, n_recordings, duration=20, n_channels=19, sfreq=250):
+    """Write a BIDS root of one recording for each subject, in which two labels take turns."""
+    root.mkdir()
+    simulated_raw(n_channels, sfreq, duration).export(root / "one.edf", verbose="error")
+    content, first = (root / "one.edf").read_bytes(), 256 * (n_channels + 2)
+    (root / "one.edf").unlink()
+    events = "".join(f"{t}\t5\t{'ab'[t % 2]}\n" for t in range(0, duration, 5))
+    for index in range(n_recordings):
+        stem = root / f"sub-{index}/eeg/sub-{index}_task-rest"
+        stem.parent.mkdir(parents=True)
+        unique = index.to_bytes(2, "little")  # one sample, or they would count as copies
+        Path(f"{stem}_eeg.edf").write_bytes(content[:first] + unique + content[first + 2 :])
+        Path(f"{stem}_eeg.json").write_text('{"PowerLineFrequency": 50}')
+        Path(f"{stem}_events.tsv").write_text(f"onset\tduration\ttrial_type\n{events}")
+    return root
 
 
 def simulated_raw(n_channels, sfreq, duration, seed=0):
@@ -44,7 +102,7 @@ def simulated_raw(n_channels, sfreq, duration, seed=0):
 def print_machine():
     """Say what the figures were measured on."""
     name = torch.cpu.get_capabilities().get("cpu_name", platform.machine())
-    gpu = f", {torch.cuda.get_device_name()}" if DEVICE.type == "cuda" else ""
+    gpu = f", {torch.cuda.get_device_name()}" if ON_GPU else ""
     print(
         f"{name} ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} "
         f"threads{gpu}; torch {torch.__version__}, MNE {mne.__version__}"

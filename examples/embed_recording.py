@@ -1,4 +1,10 @@
-"""Embed a recording, and draw its channels and its embeddings along time.
+"""
+Embed one recording
+===================
+
+Draw a recording's channels and its embeddings along time, and save the figure::
+
+    python embed_recording.py night.edf --model base
 
 Without a recording, EEG is simulated in which the eyes close for a minute.
 """
@@ -20,12 +26,14 @@ def simulate():
     noise = np.random.default_rng(0).standard_normal((len(names), len(times)))
     data = np.fft.irfft(np.fft.rfft(noise) / np.sqrt(1 + np.fft.rfftfreq(len(times), 1 / 250)))
     data[-5:] += 0.4 * np.sin(2 * np.pi * 10 * times) * (times // 60 == 1)
-    return mne.io.RawArray(1e-4 * data, mne.create_info(names, 250, "eeg"))
+    raw = mne.io.RawArray(1e-4 * data, mne.create_info(names, 250, "eeg"))
+    return raw.set_annotations(mne.Annotations(60, 60, "eyes closed"))
 
 
-parser = argparse.ArgumentParser(description=__doc__)
+parser = argparse.ArgumentParser(description="Embed a recording, and draw the result.")
 parser.add_argument("recording", nargs="?", help="any file that MNE reads")
 parser.add_argument("--model", default="mini", help="mini, base, large, huge or a checkpoint")
+parser.add_argument("--folder", type=Path, default=".", help="where to save embeddings.png")
 args = parser.parse_args()
 
 raw = mne.io.read_raw(args.recording) if args.recording else simulate()
@@ -36,17 +44,12 @@ figure, (head, course) = plt.subplots(
     1, 2, figsize=(11, 4.5), width_ratios=[2, 3], layout="constrained"
 )
 emb.channels.plot(axes=head, show=False)
-scores, sizes, _ = np.linalg.svd(emb.data - emb.data.mean(0), full_matrices=False)
-for number, component in enumerate((scores * sizes).T[:3], start=1):
-    course.plot(emb.onsets, component, ".-", label=f"component {number}")
-course.set(xlabel="window onset (s)", ylabel="principal component of the embeddings")
-title = Path(args.recording).name if args.recording else "Simulated EEG, alpha from 60 to 120 s"
-course.set_title(title, parse_math=False)
-course.legend(frameon=False)
+emb.plot_over_time(axes=course, show=False)
+course.set_title(Path(args.recording or "Simulated EEG").name, parse_math=False)
 
-target, number = Path("embeddings.png"), 1
+target, number = args.folder / "embeddings.png", 1
 while target.exists():
     number += 1
-    target = Path(f"embeddings-{number}.png")
+    target = args.folder / f"embeddings-{number}.png"
 figure.savefig(target, dpi=120)
-print(f"Saved {target}")
+print(f"Saved {target.name}")

@@ -8,7 +8,8 @@ corpus' own evaluation set as the test set, and a fifth of its training subjects
     python tuab.py /data/tuh_eeg_abnormal/v3.0.1/edf tuab-run --model base
 
 The corpus needs a signed agreement, so **we have not reproduced the paper's scores** (for base,
-a balanced accuracy of 80.63 % and an AUROC of 0.887). This script is tested on simulated files.
+a balanced accuracy of 80.63 % and an AUROC of 0.887). This script is tested on simulated files,
+and the output below is from noise.
 """
 
 import argparse
@@ -62,6 +63,7 @@ if __name__ == "__main__":
         max_passes=args.max_passes,
         min_channels=None,  # the paper always takes every channel
         class_weight=None,
+        refit=False,
         resume=True,
     )
     print(evaluation)

@@ -68,6 +68,11 @@ Examples:
     default=Tuning.class_weight,
     help="Whether each class counts the same, however rare.",
 )
+@option(
+    "--refit/--no-refit",
+    default=Tuning.refit,
+    help="Whether a small dataset's linear probe is in the end fitted with the validation set too.",
+)
 @option("--seed", default=Tuning.seed, help="Sets the split, the heads and the batches.")
 @shared.training_options
 def finetune(**options: Any) -> None:

@@ -38,6 +38,12 @@ def deal_blocks(strata: np.ndarray, n_folds: int) -> np.ndarray:
     return place * n_folds // size
 
 
+def at_most(n_windows: int, strata: np.ndarray, seed: int) -> np.ndarray:
+    """Choose so many windows at random, about as many of each class as far as they go."""
+    keys = np.random.default_rng(seed).random(len(strata)) * np.bincount(strata)[strata]
+    return np.sort(np.argsort(keys)[:n_windows])
+
+
 def overlapping(
     owners: np.ndarray, onsets: np.ndarray, length: float, held: np.ndarray
 ) -> np.ndarray:

@@ -8,8 +8,10 @@ import torch
 from mne.utils import logger
 from torch import Tensor
 
+from ..datasets.folds import at_most
 from ..datasets.windowset import WindowSet
 from ..inference.batching import batch_size_for, map_batches
+from ..inference.lending import model_for_inference
 from ..model.config import PATCH_SAMPLES
 from ..model.luna import Luna
 from ..model.pooling import count_segments, pool_latent, segment_edges
@@ -20,17 +22,20 @@ from ..training.records import Records
 from ..training.settings import Tuning
 from ..training.step import Stepper, seed_torch
 from ..training.targets import Targets
-from .probe import MAX_WINDOWS, Probe, fit_probe, preferred
+from .probe import MAX_WINDOWS, Probe, Prober, preferred
 
-# A probe that only starts off fine-tuning needs no more; nor does validation.
-MAX_STARTING_WINDOWS = 10_000
+# Beyond so many windows, more add little to validation, or to a probe that starts off training.
+FEW_WINDOWS = 10_000
 
 _HEADS = ("decoder.", "classifier.", "readout.")
 
 
 @dataclass(frozen=True)
 class Fitter:
-    """Fits a linear probe on the frozen encoder; then, from there, trains the whole network."""
+    """Fits a linear probe on the frozen encoder; then, from there, trains the whole network.
+
+    ``held`` marks the validation windows among the data.
+    """
 
     tuning: Tuning
     device: torch.device
@@ -41,34 +46,50 @@ class Fitter:
         self,
         start: Luna,
         targets: Targets,
-        training: Labelled,
-        validation: Labelled,
+        data: Labelled,
+        held: np.ndarray,
         records: Records,
         *,
         around_events: bool,
     ) -> Luna:
         """Return a new network, on the CPU. ``start`` is in eval mode on our device."""
-        tuning = self.tuning
-        validation = validation.at_most(MAX_STARTING_WINDOWS, targets, tuning.seed)
-        most = MAX_WINDOWS if tuning.frozen else MAX_STARTING_WINDOWS
-        sample = training.at_most(most, targets, tuning.seed)
-        probe = self.ranks.from_first(
-            self._probe(start, targets, sample, validation, around_events)
+        tuning, prober = self.tuning, Prober(targets, bool(self.tuning.class_weight))
+        rows, validation = self._samples(
+            targets, data.y, held, MAX_WINDOWS if tuning.frozen else FEW_WINDOWS
         )
+        views = self._views(start, data.windows[rows], around_events)
+        y, is_held = data.y[rows], held[rows]
+        probes = [
+            prober.choose((x[~is_held], y[~is_held]), (x[is_held], y[is_held])) for x in views
+        ]
+        probe = preferred(probes)
+        if tuning.frozen and self._refits(held):
+            probe = prober.fit((views[probes.index(probe)], y), probe.penalty)
+        del views
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             seed_torch(tuning.seed, self.device)
-            model = _with_heads(start, probe)
+            model = _with_heads(start, self.ranks.from_first(probe))
             if tuning.frozen:
                 return model.eval()
-            task = Finetuning(model, targets, training, validation, tuning, self.ranks.size)
-            stepper = Stepper(task, tuning.settings(), self.device, self.precision, self.ranks)
-            run = Run(stepper, records)
-            run.train()
-            if (best := run.progress.best_step) is not None:
-                logger.info(
-                    f"Keeping the weights of step {best}" + ", the linear probe" * (not best)
-                )
-            return self.ranks.from_first(records.read_model() if self.ranks.is_first else model)
+            task = Finetuning(
+                model, targets, data[~held], data[validation], tuning, self.ranks.size
+            )
+            model = self._train(task, records)
+        if self._refits(held):
+            self._refit_readout(model, prober, data, probe.penalty)
+        return model
+
+    def fit_baseline(
+        self, features: np.ndarray, targets: Targets, y: np.ndarray, held: np.ndarray
+    ) -> Probe:
+        """Fit other features just as a frozen encoder's."""
+        prober = Prober(targets, bool(self.tuning.class_weight))
+        rows, validation = self._samples(targets, y, held, MAX_WINDOWS)
+        training = rows[~held[rows]]
+        probe = prober.choose(
+            (features[training], y[training]), (features[validation], y[validation])
+        )
+        return prober.fit((features, y), probe.penalty) if self._refits(held) else probe
 
     def apply(self, function: Callable[[Tensor, Tensor], Tensor], windows: WindowSet) -> np.ndarray:
         """Return a function of each window's signals and positions, sharing it among the ranks."""
@@ -85,36 +106,52 @@ class Fitter:
         places, results = zip(*(p for some in self.ranks.gather(done) for p in some), strict=True)
         return np.concatenate(results)[np.argsort(np.concatenate(places))]
 
-    def _probe(
-        self,
-        start: Luna,
-        targets: Targets,
-        training: Labelled,
-        validation: Labelled,
-        around_events: bool,
-    ) -> Probe:
-        pool, n_patches = self.tuning.pool, training.windows.n_samples // PATCH_SAMPLES
+    def _samples(
+        self, targets: Targets, y: np.ndarray, held: np.ndarray, most: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows for a probe, and those of them that are for validation."""
+        strata, seed = targets.strata(y), self.tuning.seed
+        training, validation = (
+            np.flatnonzero(side)[at_most(n, strata[side], seed)]
+            for side, n in ((~held, most), (held, FEW_WINDOWS))
+        )
+        return np.union1d(training, validation), validation
+
+    def _refits(self, held: np.ndarray) -> bool:
+        return self.tuning.refit and bool(held.any()) and len(held) <= FEW_WINDOWS
+
+    def _views(self, start: Luna, windows: WindowSet, around_events: bool) -> list[np.ndarray]:
+        """Return the features that the probe may read, the preferred ones first."""
+        pool, n_patches = self.tuning.pool, windows.n_samples // PATCH_SAMPLES
         width = start.config.latent_width
         edges = segment_edges(count_segments(pool, n_patches, width), n_patches)
-
-        def encode(signals: Tensor, positions: Tensor) -> Tensor:
-            return pool_latent(start.encode(signals, positions), edges)
-
-        seen = self.apply(encode, training.windows)
-        unseen = self.apply(encode, validation.windows) if len(validation) else seen[:0]
-        views = [(seen, unseen)]
+        views = [self.apply(lambda *x: pool_latent(start.encode(*x), edges), windows)]
         if pool == "auto" and len(edges) > 2:
             shares = (np.diff(edges) / n_patches).astype(np.float32)
-            shape = len(shares), width
-            means = shares @ seen.reshape(-1, *shape), shares @ unseen.reshape(-1, *shape)
-            views.insert(around_events, means)  # whichever comes first is preferred
-        balanced = bool(self.tuning.class_weight)
-        return preferred(
-            [
-                fit_probe((a, training.y), (b, validation.y), targets, balanced=balanced)
-                for a, b in views
-            ]
-        )
+            segments = views[0].reshape(-1, len(shares), width)
+            views.insert(around_events, np.einsum("s,nsh->nh", shares, segments))
+        return views
+
+    def _train(self, task: Finetuning, records: Records) -> Luna:
+        stepper = Stepper(task, self.tuning.settings(), self.device, self.precision, self.ranks)
+        run = Run(stepper, records)
+        run.train()
+        if (best := run.progress.best_step) is not None:
+            logger.info(f"Keeping the weights of step {best}" + ", the linear probe" * (not best))
+        return self.ranks.from_first(records.read_model() if self.ranks.is_first else task.model)
+
+    def _refit_readout(self, model: Luna, prober: Prober, data: Labelled, penalty: float) -> None:
+        edges = segment_edges(model.config.n_segments, data.windows.n_samples // PATCH_SAMPLES)
+
+        def outputs_and_features(signals: Tensor, positions: Tensor) -> Tensor:
+            assert network.classifier is not None
+            latent = network.encode(signals, positions)
+            return torch.cat([network.classifier(latent).float(), pool_latent(latent, edges)], 1)
+
+        with model_for_inference(model, self.device) as (network, _):
+            both = self.apply(outputs_and_features, data.windows)
+        offsets, features = np.split(both, [model.config.n_classes], axis=1)
+        _set_readout(model, self.ranks.from_first(prober.fit((features, data.y), penalty, offsets)))
 
 
 def _with_heads(start: Luna, probe: Probe) -> Luna:
@@ -124,11 +161,16 @@ def _with_heads(start: Luna, probe: Probe) -> Luna:
     config = replace(start.config, decoder=False, n_classes=n_outputs, n_segments=n_segments)
     model = Luna(config)
     state = {k: v for k, v in start.state_dict().items() if not k.startswith(_HEADS)}
-    readout = {"centre": probe.centre, "spread": probe.spread}
-    readout |= {"linear.weight": probe.weight, "linear.bias": probe.bias}
-    state |= {f"readout.{name}": torch.from_numpy(value) for name, value in readout.items()}
     model.load_state_dict(model.state_dict() | state)
+    _set_readout(model, probe)
     assert model.classifier is not None
     torch.nn.init.zeros_(model.classifier.mlp.fc2.weight)
     model.history = list(start.history)
     return model
+
+
+def _set_readout(model: Luna, probe: Probe) -> None:
+    assert model.readout is not None
+    state = {"centre": probe.centre, "spread": probe.spread}
+    state |= {"linear.weight": probe.weight, "linear.bias": probe.bias}
+    model.readout.load_state_dict({name: torch.from_numpy(x) for name, x in state.items()})

@@ -68,6 +68,9 @@ PARAMETERS = """Parameters
         Train on random subsets of at least so many channels; None always takes all.
     class_weight : "balanced" | None
         Whether each class counts the same, however rare. Regression ignores it.
+    refit : bool
+        Whether, with up to 10,000 trials, the linear probe is in the end fitted once more, with the
+        validation trials too. The rest of the network stays as validation chose it.
     random_state : int | numpy.random.RandomState | None
         Sets the validation split, the heads' weights and the batches.
     device, precision, verbose
@@ -109,6 +112,7 @@ class SupervisedEstimator(LunaEstimator):
         drop_path: float | None = Tuning.drop_path,
         min_channels: int | None = Tuning.min_channels,
         class_weight: str | None = Tuning.class_weight,
+        refit: bool = Tuning.refit,
         random_state: int | np.random.RandomState | None = Tuning.seed,
         device: str | torch.device = "auto",
         precision: str = "auto",
@@ -131,6 +135,7 @@ class SupervisedEstimator(LunaEstimator):
         self.drop_path = drop_path
         self.min_channels = min_channels
         self.class_weight = class_weight
+        self.refit = refit
         self.random_state = random_state
         self.device = device
         self.precision = precision
@@ -177,9 +182,7 @@ class SupervisedEstimator(LunaEstimator):
                 data = Labelled(WindowSet.of(stores)[trials.order], y)
                 around = conditions.around_events
                 fitter = Fitter(tuning, **how)
-                network = fitter.fit(
-                    start, targets, data[~held], data[held], records, around_events=around
-                )
+                network = fitter.fit(start, targets, data, held, records, around_events=around)
         network.history.append({"job": "finetune", "init": model_name(self.model), "subjects": {}})
         spared = [name for name in map(str, targets.names) if is_bad(name)]
         predictor = Predictor(network, targets, conditions, trials.event_names(), None, spared)

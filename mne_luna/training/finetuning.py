@@ -30,16 +30,6 @@ class Labelled:
     def __getitem__(self, chosen: np.ndarray) -> "Labelled":
         return Labelled(self.windows[chosen], self.y[chosen])
 
-    def at_most(self, n_windows: int, targets: Targets, seed: int) -> "Labelled":
-        """Return a part, as :func:`at_most` chooses it."""
-        return self[at_most(n_windows, targets.strata(self.y), seed)]
-
-
-def at_most(n_windows: int, strata: np.ndarray, seed: int) -> np.ndarray:
-    """Choose so many windows at random, about as many of each class as far as they go."""
-    keys = np.random.default_rng(seed).random(len(strata)) * np.bincount(strata)[strata]
-    return np.sort(np.argsort(keys)[:n_windows])
-
 
 class Objective(nn.Module):
     """The loss of the model's outputs."""

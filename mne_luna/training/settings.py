@@ -74,10 +74,12 @@ class Tuning:
     drop_path: float | None = None
     min_channels: int | None = 16
     class_weight: str | None = "balanced"
+    refit: bool = True
     seed: int = 0
 
     def __post_init__(self) -> None:
         check_flag("frozen", self.frozen)
+        check_flag("refit", self.refit)
         check_choice("class_weight", self.class_weight, ["balanced", None])
         if isinstance(self.pool, str):
             check_choice("pool", self.pool, ["auto", "mean"])

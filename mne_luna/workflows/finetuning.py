@@ -19,7 +19,6 @@ from ..decoding.baselines import baseline_features
 from ..decoding.estimators import as_estimator
 from ..decoding.fitting import Fitter
 from ..decoding.predictor import Predictor
-from ..decoding.probe import MAX_WINDOWS, fit_probe
 from ..inference.devices import choose_precision
 from ..inference.lending import model_digest, model_for_inference
 from ..inference.weights import model_name
@@ -29,7 +28,7 @@ from ..inputs.passband import as_band
 from ..inputs.picking import Picks
 from ..inputs.recording import DEFAULT_WINDOW
 from ..model.luna import Luna
-from ..training.finetuning import Labelled, at_most
+from ..training.finetuning import Labelled
 from ..training.records import FileRecords
 from ..training.settings import Tuning
 from ..training.targets import Targets
@@ -75,6 +74,7 @@ def finetune(
     drop_path: float | None = Tuning.drop_path,
     min_channels: int | None = Tuning.min_channels,
     class_weight: str | None = Tuning.class_weight,
+    refit: bool = Tuning.refit,
     seed: int = Tuning.seed,
     cache_dir: PathLike | None = None,
     n_jobs: int | None = None,
@@ -129,8 +129,8 @@ def finetune(
         The network to start from, as in :func:`load_model`. It is not changed.
     frozen, pool, learning_rate, max_passes, patience, batch_size
         As for :class:`LunaClassifier`.
-    layer_decay, drop_path, min_channels, class_weight
-        Likewise.
+    layer_decay, drop_path, min_channels, class_weight, refit
+        Likewise. A validation set from ``splits`` is never refitted on.
     seed : int
         Sets the split, the heads' weights and the batches.
     cache_dir, n_jobs, device, precision, resume, overwrite, verbose
@@ -166,6 +166,8 @@ def finetune(
         sides = None if table is None else read_sides(table, [file.subject for file in files])
     if pool == "auto" and all(cuts.tmin is None for cuts in labels.cuts.values()):
         tuning = replace(tuning, pool="mean")  # nothing ties these windows to a moment
+    if sides is not None and VALIDATION in sides:
+        tuning = replace(tuning, refit=False)  # a published protocol does not train on it
     fixed = {"job": "finetune", "model_sha256": model_digest(model), "folds": folds}
     fixed |= vars(labelling) | asdict(tuning)
     free = {"model": model_name(model), "device": device.type, "precision": precision}
@@ -259,31 +261,29 @@ class _Experiment:
 
     def _fit(self, sides: np.ndarray, name: str) -> Predictor:
         study, labels, folder = self.study, self.study.labels, self.job.folder.fits / name
-        training, validation = self.data[sides == TRAINING], self.data[sides == VALIDATION]
+        used = np.isin(sides, [TRAINING, VALIDATION])
         targets = Targets("classes", labels.classes or [])
         if not labels.classes:
-            targets = Targets.for_values(["value"], training.y)
+            targets = Targets.for_values(["value"], study.y[used])
         if self.job.ranks.is_first:
             folder.mkdir(exist_ok=True)
         conditions = Conditions.common(self.each)
         network = self.fitter.fit(
             self.start,
             targets,
-            training,
-            validation,
+            self.data[used],
+            sides[used] == VALIDATION,
             FileRecords(folder),
             around_events=conditions.around_events,
         )
-        seen = np.unique(study.windows.owners[np.isin(sides, [TRAINING, VALIDATION])])
+        seen = np.unique(study.windows.owners[used])
         subjects = self.job.subjects(study.sources[store] for store in seen)
         entry: dict[str, Any] = {"job": "finetune", "init": self.start_name, "subjects": subjects}
         network.history = [*self.start.history, entry]
         return Predictor(network, targets, conditions, labels.events, labels.column, labels.spared)
 
     def _baseline(self, features: np.ndarray, sides: np.ndarray, targets: Targets) -> np.ndarray:
-        y, tuning = self.study.y, self.fitter.tuning
-        rows = [np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION)]
-        rows = [some[at_most(MAX_WINDOWS, targets.strata(y[some]), tuning.seed)] for some in rows]
-        training, validation = ((features[some], y[some]) for some in rows)
-        probe = fit_probe(training, validation, targets, balanced=bool(tuning.class_weight))
+        used = np.isin(sides, [TRAINING, VALIDATION])
+        y, held = self.study.y[used], sides[used] == VALIDATION
+        probe = self.fitter.fit_baseline(features[used], targets, y, held)
         return targets.decode(probe(features[sides == TEST]))

@@ -108,7 +108,9 @@ def test_without_groups_the_last_block_of_each_class_is_held_out(tiny):
 @pytest.mark.parametrize("device", DEVICES)
 def test_fine_tuning_learns_more_than_the_probe_and_keeps_the_best_weights(tiny, device):
     before, state = copy.deepcopy(tiny.state_dict()), torch.get_rng_state()
-    clf = LunaClassifier(tiny, max_passes=8, learning_rate=3e-3, batch_size=8, device=device)
+    clf = LunaClassifier(
+        tiny, max_passes=8, learning_rate=3e-3, batch_size=8, device=device, refit=False
+    )
     losses = clf.fit(TRAIN, Y).log_["validation_loss"]
     assert np.nanmin(losses) < 0.5 * losses[0] and clf.score(TEST, Y_TEST) > 0.9
     assert not torch.equal(clf.model_.channel_attention.queries, tiny.channel_attention.queries)
@@ -126,6 +128,34 @@ def test_early_stopping_falls_back_on_the_probe(tiny):
     assert np.isfinite(clf.log_["validation_loss"]).sum() == 4
     frozen = probe(tiny).fit(TRAIN, y, groups)
     np.testing.assert_allclose(clf.predict_proba(TEST), frozen.predict_proba(TEST), atol=1e-6)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_refitting_changes_only_the_probe_and_learns_from_the_validation_trials(tiny, frozen):
+    epochs, y = trials(48, 3)
+    groups = y == 2  # one group alone has the third rhythm
+    y = np.where(groups, np.arange(48) % 8 > 0, y).astype(int)
+    groups = np.where(groups, "a", np.where(np.arange(48) % 2, "b", "c"))
+    options = {"frozen": frozen, "max_passes": 1, "pool": 1}
+    plain, refitted = (
+        LunaClassifier(tiny, refit=r, **options).fit(epochs, y, groups) for r in (False, True)
+    )
+    before, after = plain.model_.state_dict(), refitted.model_.state_dict()
+    assert {k.partition(".")[0] for k in before if not torch.equal(before[k], after[k])} == {
+        "readout"
+    }
+    held = plain.validation_
+    losses = [-np.log(c.predict_proba(epochs)[held, y[held]]).mean() for c in (plain, refitted)]
+    assert losses[1] < 0.9 * losses[0]
+
+
+def test_the_probe_is_scikit_learns_logistic_regression(tiny):
+    features = StandardScaler().fit_transform(mne_luna.embed(TRAIN, tiny).data)
+    noisy = np.where(np.arange(40) % 3, Y, 1 - Y)
+    options = {"frozen": True, "pool": 1}
+    logits = LunaClassifier(tiny, **options).fit(TRAIN, noisy, noisy).decision_function(TRAIN)
+    reference = LogisticRegression(C=4 / 64, class_weight="balanced").fit(features, noisy)
+    np.testing.assert_allclose(logits, reference.decision_function(features), atol=0.01)
 
 
 def test_each_block_learns_more_slowly_than_the_next():

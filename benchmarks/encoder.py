@@ -1,0 +1,80 @@
+"""Speed of the encoder alone, on 5 s windows, beside the peer and the matrix-product limit.
+
+Usage: python benchmarks/encoder.py
+
+On a GPU both sides run under bfloat16 autocast, for base and large, and are also timed compiled.
+A processor with bfloat16 arithmetic gets a second table under autocast.
+"""
+
+from functools import partial
+
+import peer
+import torch
+from timing import DEVICE, ON_GPU, best_setting, interleave, print_machine, print_row
+from torch.utils.flop_counter import FlopCounterMode
+
+import mne_luna
+from mne_luna.inference.batching import batch_size_for
+from mne_luna.model import cpu
+from mne_luna.model.config import SIZES
+from mne_luna.model.layers import linear
+
+N_PRODUCTS, SIDE = 32, 8192 if ON_GPU else 1024
+
+
+def peer_batches(n_channels):
+    """Return the batch sizes to try; far larger ones only fall out of the cache."""
+    if ON_GPU:
+        return [128, 256, 512]
+    return [size for size in (1, 2, 4, 8, 16, 32, 64, 128) if 128 <= size * n_channels < 3000]
+
+
+def compare(size, n_channels, n_windows, bfloat16):
+    """Print a row."""
+    ours, theirs = mne_luna.Luna(SIZES[size]).to(DEVICE).eval(), peer.encoder(size)
+    signals = torch.randn(n_windows, n_channels, 1280, device=DEVICE)
+    positions = torch.randn(n_channels, 3, device=DEVICE)
+    x = torch.randn(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16 if bfloat16 else None)
+    batches = signals.split(batch_size_for(*signals.shape, DEVICE) if ON_GPU else n_windows)
+    under = torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16)
+    encode = under(partial(peer.encode, signals=signals, positions=positions))
+    batch = best_setting(lambda n: encode(theirs, batch_size=n), peer_batches(n_channels))
+    spread = map if ON_GPU else cpu.map_on_cores
+    jobs = {
+        "ours": under(lambda: [ours.encode(some, positions) for some in batches]),
+        "peer": partial(encode, theirs, batch_size=batch),
+        "products": lambda: list(spread(lambda _: linear(x, x).shape, range(N_PRODUCTS))),
+    }
+    if ON_GPU and (size, n_channels) == ("base", 22):  # compiling takes a minute each time
+        compiled = torch.compile(ours)
+        jobs["ours compiled"] = under(lambda: [compiled(some, positions) for some in batches])
+        jobs["peer compiled"] = partial(encode, torch.compile(theirs), batch_size=batch)
+    rates = {name: n_windows / seconds for name, seconds in interleave(jobs).items()}
+    with FlopCounterMode(display=False) as counter:  # on the meta device it counts attention too
+        ours.to("meta")(signals[:1].to("meta"), positions.to("meta"))
+    flops = N_PRODUCTS * 2 * SIDE**3 * rates["products"] / n_windows
+    limit = flops / counter.get_total_flops()
+    print_row(
+        f"{size}, {n_channels}",
+        f"{rates['ours']:.0f}",
+        f"{rates['peer']:.0f} ({batch})",
+        f"{rates['ours'] / rates['peer']:.2f}×",
+        f"{limit:.0f} at {flops / 1e9:.0f} GFLOP/s",
+        f"{limit / rates['peer']:.2f}×",
+        f"{rates['ours'] / limit:.0%}",
+        ", ".join(f"{name} {rate:.0f}" for name, rate in rates.items() if "compiled" in name),
+    )
+
+
+if __name__ == "__main__":
+    print_machine()
+    cases = [("base", 22, 128), ("base", 64, 128), ("base", 256, 32)]
+    if ON_GPU:
+        cases = [(size, n, 2048) for size in ("base", "large") for n in (22, 64)]
+    for bfloat16 in [True] if ON_GPU else [False, True] if cpu.has_bfloat16() else [False]:
+        print(f"\n{'bfloat16' if bfloat16 else 'float32'}, in windows/s\n")
+        header = "ours", "peer (batch)", "ratio", "limit", "its ratio", "ours of it", ""
+        print_row("channels", *header, header=True)
+        with torch.inference_mode():
+            for case in cases:
+                compare(*case, bfloat16)

@@ -1,0 +1,39 @@
+r"""
+From a BIDS dataset to a cross-validated score
+==============================================
+
+Tell rest from imagined movement by the events of a BIDS dataset, with baselines and intervals. From
+a shell::
+
+    mne-luna finetune bids --out run --model mini --target trial_type \
+        --classes rest=T0,imagery=T1+T2 --tmax 3.9 --folds 3 --frozen
+"""
+
+import tempfile
+from pathlib import Path
+
+import mne
+import mne_bids
+from mne.datasets import eegbci
+
+import mne_luna
+
+with tempfile.TemporaryDirectory() as folder:
+    work = Path(folder)
+    for subject in range(13, 19):
+        raw = mne.io.read_raw_edf(eegbci.load_data(subject, 4, update_path=False)[0])
+        path = mne_bids.BIDSPath(subject=str(subject), task="imagery", root=work / "bids")
+        mne_bids.write_raw_bids(raw, path, verbose="error")
+
+    evaluation = mne_luna.finetune(
+        work / "bids",
+        work / "run",
+        model="mini",
+        target="trial_type",
+        classes={"rest": "T0", "imagery": ["T1", "T2"]},
+        tmax=3.9,
+        folds=3,
+        frozen=True,  # leave it out to train the whole network
+        cache_dir=work / "cache",
+    )
+    print(evaluation)

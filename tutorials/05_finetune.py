@@ -1,0 +1,72 @@
+"""
+Fine-tune, and annotate a recording
+===================================
+
+Given five people's labelled trials, can the model mark the trials in a sixth person's recording?
+
+Fine-tuning trains the whole network a little further on your labels. As in :doc:`02_decode`, the
+label is the side of the cue, which the EEG probably shows through gaze.
+"""
+
+# %%
+import mne
+import numpy as np
+from mne.datasets import eegbci
+
+import mne_luna
+
+MODEL = "mini"  # "base" fetches the weights that LUNA's authors released
+SIDES = np.array(["left", "right"])
+
+
+def read_subject(subject):
+    paths = eegbci.load_data(subject, [4, 8, 12], update_path=False)
+    raw = mne.concatenate_raws([mne.io.read_raw_edf(path, preload=True) for path in paths])
+    events, _ = mne.events_from_annotations(raw, {"T1": 0, "T2": 1})
+    return raw, mne.Epochs(raw, events, tmin=0, tmax=3.9, baseline=None, preload=True)
+
+
+training = [read_subject(subject)[1] for subject in range(13, 18)]
+y = np.concatenate([SIDES[epochs.events[:, 2]] for epochs in training])
+people = np.repeat(range(13, 18), [len(epochs) for epochs in training])
+
+# %%
+# Fit
+# ---
+# With ``groups``, one person is kept aside to decide when to stop. To save time, we allow ten
+# passes over the trials in place of the usual fifty.
+
+classifier = mne_luna.LunaClassifier(MODEL, max_passes=10).fit(training, y, groups=people)
+mne_luna.viz.plot_training(classifier.log_)
+
+# %%
+# Step 0 is already a linear classifier on the unchanged network. The weights with the lowest
+# validation loss are kept, so if further training does not help, that is what you get. In the end
+# the linear part is fitted again, on all five people.
+#
+# Test on someone new
+# -------------------
+
+raw, epochs = read_subject(18)
+truth = SIDES[epochs.events[:, 2]]
+print(f"Accuracy on {len(truth)} trials of subject 18: {classifier.score(epochs, truth):.2f}")
+mne_luna.viz.plot_confusion(truth, classifier.predict(epochs))
+
+# %%
+# One person is a thin test. :doc:`../finetuning` cross-validates over everyone, with intervals and
+# baselines.
+#
+# Annotate the recording
+# ----------------------
+# This classifier was trained around cues, so it needs to be told where they are. One that was
+# trained on back-to-back windows, like sleep stages, slides along the whole recording.
+
+print("The first cues:", *truth[:4])
+marked = raw.copy().set_annotations(classifier.annotate(raw, epochs.events))
+marked.pick(["F7..", "F8..", "C3..", "C4.."]).plot(
+    duration=35, scalings=3e-4, show_scrollbars=False
+)
+
+# %%
+# ``classifier.save("sides.safetensors")`` keeps the network with its classes and preprocessing, for
+# :func:`~mne_luna.read_estimator` and ``mne-luna predict``.
