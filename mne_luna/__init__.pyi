@@ -12,9 +12,9 @@ from .inputs.placement import resolve_channels
 from .model.config import LunaConfig
 from .model.luna import Luna
 from .workflows.embedding import embed_files
+from .workflows.evaluation import Evaluation
 from .workflows.finetuning import finetune
 from .workflows.inspection import Inventory, inspect_files
-from .workflows.outcome import Evaluation
 from .workflows.prediction import predict
 from .workflows.pretraining import pretrain
 from .workflows.system import sys_info

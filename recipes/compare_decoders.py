@@ -21,6 +21,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 import mne_luna
+from mne_luna.decoding.baselines import BASELINES
 from mne_luna.decoding.metrics import evaluate
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
@@ -125,34 +126,65 @@ def cell(scores):
     return "{:.3f} ({:.2f}–{:.2f})".format(*np.mean(rows, axis=0))
 
 
-def compare(task, work):
-    """Print each method's balanced accuracy on one task, and its longest run."""
-    name, options = TASKS[task]
+def run(name, work, out, seed, options):
+    """Return the metrics of ``finetune`` on the held-out subjects of one set."""
     subjects = [path.name for path in (work / name).glob("sub-*")]
     sides = ["test" if int(s[-2:]) in physionet.HELD_OUT[name] else "train" for s in subjects]
-    table = work / f"{name}_split.tsv"
+    table = out.with_suffix(".tsv")
     table.write_text("participant_id\tsplit\n" + "".join(map("{}\t{}\n".format, subjects, sides)))
-    scores, seconds = defaultdict(list), defaultdict(float)
-    for seed in SEEDS:
-        for number, (method, variant) in enumerate(luna_variants(seed).items()):
-            out, start = work / f"{task}-{seed}-{number}", time.perf_counter()
-            common = {"splits": table, "seed": seed, "cache_dir": work / "cache", "overwrite": True}
-            found = mne_luna.finetune(work / name, out, **options | variant | common).metrics[
-                "windows"
-            ]
-            scores[method].append(found["LUNA"])
-            seconds[method] = max(seconds[method], time.perf_counter() - start)
-        for baseline in ("band power", "binned waveform"):
-            scores[baseline].append(found[baseline])
-        windows = windows_by_side(out, options)
-        for method, decode in (("CSP + LDA", csp_lda), ("EEGNet", eegnet)):
-            scores[method].append(
-                evaluate(windows["test"][1], decode(windows, seed), windows["test"][2])
-            )
+    common = {"splits": table, "seed": seed, "cache_dir": work / "cache", "overwrite": True}
+    return mne_luna.finetune(work / name, out, **options | common).metrics["windows"]
+
+
+def print_table(task, scores, seconds):
+    """Print each method's balanced accuracy, and its longest run."""
     print(f"\n| {task} | balanced accuracy | by seed | longest run (s) |\n|---|---|---|---|")
     for method, some in scores.items():
         each = ", ".join(f"{s['balanced_accuracy']['value']:.3f}" for s in some)
         print(f"| {method} | {cell(some)} | {each} | {round(seconds[method]) or ''} |", flush=True)
+
+
+def compare(task, work):
+    """Compare all methods on one task."""
+    name, options = TASKS[task]
+    scores, seconds = defaultdict(list), defaultdict(float)
+    for seed in SEEDS:
+        for number, (method, variant) in enumerate(luna_variants(seed).items()):
+            out, start = work / f"{task}-{seed}-{number}", time.perf_counter()
+            found = run(name, work, out, seed, options | variant)
+            scores[method].append(found["LUNA"])
+            seconds[method] = max(seconds[method], time.perf_counter() - start)
+        for baseline in BASELINES:
+            scores[baseline].append(found[baseline])
+        windows = windows_by_side(out, options)
+        _, y, people = windows["test"]
+        for method, decode in (("CSP + LDA", csp_lda), ("EEGNet", eegnet)):
+            scores[method].append(evaluate(y, decode(windows, seed), people))
+    print_table(task, scores, seconds)
+
+
+def compare_on_epochs(data, work):
+    """Do the broadband task with the estimator, on Epochs as recorded: so without a high-pass."""
+    each = {s: physionet.left_and_right(data, s) for s in physionet.IMAGERY_SUBJECTS}
+    sides = []
+    for is_test in (False, True):
+        some = {s: e for s, e in each.items() if (s in physionet.HELD_OUT["imagery"]) == is_test}
+        people = np.repeat(list(some), [len(epochs) for epochs in some.values()])
+        sides.append(
+            ([*some.values()], np.concatenate([e.events[:, 2] for e in some.values()]), people)
+        )
+    (X, y, people), scores, seconds = sides[1], defaultdict(list), defaultdict(float)
+    for seed in SEEDS:
+        for method, variant in list(luna_variants(seed).items())[:2]:
+            start = time.perf_counter()
+            classifier = mne_luna.LunaClassifier(**variant, random_state=seed).fit(*sides[0])
+            scores[method].append(evaluate(y, classifier.predict_proba(X), people))
+            seconds[method] = max(seconds[method], time.perf_counter() - start)
+        options = CUED | {"passband": (0, 75), "model": "mini", "frozen": True}
+        found = run("imagery", work, work / f"epochs-{seed}", seed, options)
+        for baseline in BASELINES:
+            scores[baseline].append(found[baseline])
+    print_table("epochs", scores, seconds)
 
 
 if __name__ == "__main__":
@@ -160,5 +192,5 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     data, work = map(Path, sys.argv[1:3])
     physionet.write_roots(data, work, with_held_out=True)
-    for task in sys.argv[3:] or TASKS:
-        compare(task, work)
+    for task in sys.argv[3:] or [*TASKS, "epochs"]:
+        compare_on_epochs(data, work) if task == "epochs" else compare(task, work)

@@ -30,6 +30,13 @@ def read(path, preload=False):
     return raw
 
 
+def left_and_right(data, subject):
+    """Return 0–3.9 s after each cue to imagine a fist, as recorded: left is 0 and right 1."""
+    raw = mne.concatenate_raws([read(imagery_files(data, subject)[run]) for run in (4, 8, 12)])
+    events, _ = mne.events_from_annotations(raw, {"T1": 0, "T2": 1})
+    return mne.Epochs(raw, events, tmin=0, tmax=3.9, baseline=None, preload=True)
+
+
 def write_roots(data, work, *, with_held_out=False):
     """Write both sets in BIDS, and return the two roots."""
     recordings = {

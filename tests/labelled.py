@@ -6,6 +6,8 @@ import zlib
 import edfio
 import mne
 import numpy as np
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from mne_luna import finetune
 
@@ -78,3 +80,10 @@ def tune(root, out, model, **options):
 
 def score(evaluation, metric="balanced_accuracy", method="LUNA", level="windows"):
     return evaluation.metrics[level][method][metric]["value"]
+
+
+def after_each_step(hook):
+    """Call the hook with the optimiser of the training loop, for the length of a with block."""
+    return register_optimizer_step_post_hook(
+        lambda optimizer, *_: hook(optimizer) if isinstance(optimizer, torch.optim.AdamW) else None
+    )

@@ -61,7 +61,9 @@ def test_from_labels_to_predictions(invoke, tmp_path):
 def test_embed(invoke, tmp_path):
     write_root(tmp_path / "root")
     assert (
-        invoke("embed root --out e --model tiny.safetensors --pool none --picks Fp1,F3").exit_code
+        invoke(
+            "embed root --out e --model tiny.safetensors --pool none --picks Fp1 --picks F3"
+        ).exit_code
         == 0
     )
     emb = mne_luna.read_embeddings("e")

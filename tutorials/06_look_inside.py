@@ -29,8 +29,9 @@ maps = mne_luna.query_maps(raw, MODEL)
 maps.plot()
 
 # %%
-# The weights can change from moment to moment. Here is the first window, with the channels from the
-# front of the head to the back. Attention shows where the model reads, not where a source lies.
+# Here is the first window, with the channels from the front of the head to the back. The stripes
+# show that ``"mini"`` goes mostly by position, and little by the signal. Attention shows where
+# the model reads, not where a source lies.
 
 maps.plot_over_time(index=0)
 

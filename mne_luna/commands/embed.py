@@ -23,7 +23,7 @@ Examples:
     "--pool",
     default="mean",
     show_default=True,
-    callback=shared.parse_pool,
+    callback=shared.parse_setting,
     help="mean, a number of time segments, or none for every patch.",
 )
 @option("--report", is_flag=True, help="Write report.html: channels, queries and the map.")
@@ -31,6 +31,7 @@ Examples:
 @shared.window_option
 @shared.epoch_options
 @option("--batch-size", type=int, help="Windows in a pass through the model.")
+@shared.device_options("float32")
 @shared.recording_options
 def embed(**options: Any) -> None:
     """Embed recordings or a BIDS root; a second run does only what is new or changed."""

@@ -26,7 +26,7 @@ Examples:
     "--target",
     required=True,
     metavar="COLUMN",
-    help="A column of events.tsv or participants.tsv, or 'task'.",
+    help="A column of events.tsv or participants.tsv, or 'task' or 'session'.",
 )
 @option("--out", required=True, metavar="DIR", help="The folder for the model and its scores.")
 @shared.model_option
@@ -48,7 +48,7 @@ Examples:
 @option(
     "--pool",
     default=Tuning.pool,
-    callback=shared.parse_pool,
+    callback=shared.parse_setting,
     help="The probe's time segments: auto, mean or a number.",
 )
 @option("--learning-rate", default=Tuning.learning_rate, help="The peak rate of the heads.")
@@ -59,13 +59,17 @@ Examples:
 @option("--drop-path", type=float, help="[default: 0.1; for huge, 0.2]")
 @option(
     "--min-channels",
+    type=str,
     default=Tuning.min_channels,
-    help="Train on random subsets of at least so many channels.",
+    metavar="N",
+    callback=shared.parse_setting,
+    help="Train on random subsets of at least so many channels; none takes all.",
 )
 @option(
     "--class-weight",
     type=click.Choice(["balanced", "none"]),
     default=Tuning.class_weight,
+    callback=shared.parse_setting,
     help="Whether each class counts the same, however rare.",
 )
 @option(
@@ -77,11 +81,9 @@ Examples:
 @shared.training_options
 def finetune(**options: Any) -> None:
     """Fine-tune LUNA on the labels in BIDS roots, and score it beside simple baselines."""
-    arguments = shared.to_arguments(options)
+    arguments = shared.to_arguments(options, by_root=True)
     if "classes" in arguments:
         arguments["classes"] = _parse_classes(arguments["classes"])
-    if arguments["class_weight"] == "none":
-        arguments["class_weight"] = None
     click.echo(as_options(str(mne_luna.finetune(**arguments))))
 
 

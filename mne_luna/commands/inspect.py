@@ -19,7 +19,7 @@ Examples:
 @dataset_options
 def inspect(**options: Any) -> None:
     """Show the recordings, hours and layouts in BIDS roots, and what would be skipped."""
-    inventory = mne_luna.inspect_files(**to_arguments(options))
+    inventory = mne_luna.inspect_files(**to_arguments(options, by_root=True))
     click.echo(as_options(str(inventory)))
     if not inventory.recordings:
         raise ValueError("No recording is usable; the reasons are listed above.")

@@ -7,9 +7,10 @@ import click
 
 def as_options(message: str) -> str:
     """Respell the arguments that a message names, like ``cache_dir=``, as options."""
-    group = click.get_current_context().find_root().command
-    assert isinstance(group, click.Group)
-    names = "|".join({str(p.name) for command in group.commands.values() for p in command.params})
+    root = click.get_current_context().find_root()
+    assert isinstance(root.command, click.Group)
+    command = root.command.commands[str(root.invoked_subcommand)]
+    names = "|".join(str(option.name) for option in command.params) or "$^"
     message = re.sub(rf"^({names}) must", r"\1= must", message)
     return re.sub(
         rf"(?<![\w/.-])({names})=(True|None|(?=['\d]))?",

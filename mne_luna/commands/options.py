@@ -11,6 +11,7 @@ from click import option
 Decorator = Callable[[Any], Any]
 
 _FILTERS = ("subject", "session", "task", "acquisition", "run")
+_NONE_IS_A_VALUE = ("pool", "min_channels", "class_weight")
 _CHANNELS = {
     "picks": "Channel names or types, separated by commas.",
     "montage": "The name of one of MNE's montages, or a file of positions.",
@@ -56,22 +57,22 @@ def device_options(precision: str) -> Decorator:
     )
 
 
-def parse_pool(context: object, parameter: object, text: str) -> str | int | None:
-    """Turn the text of ``--pool`` into a word, a number or None."""
+def parse_setting(context: object, parameter: object, text: str) -> str | int | None:
+    """Turn an option's text into a word, a whole number or None."""
     return int(text) if text.isdecimal() else None if text.lower() == "none" else text
 
 
-def to_arguments(options: dict[str, Any]) -> dict[str, Any]:
+def to_arguments(options: dict[str, Any], *, by_root: bool = False) -> dict[str, Any]:
     """Turn click's values into the arguments of the function behind a command."""
     texts = {name: options.pop(name, ()) for name in _CHANNELS}
-    arguments = {k: v for k, v in options.items() if v is not None or k == "pool"}
+    arguments = {k: v for k, v in options.items() if v is not None or k in _NONE_IS_A_VALUE}
     per_root: dict[str, dict[str, Any]] = defaultdict(dict)
-    takes_roots = "n_jobs" in options
     for name, some in texts.items():
         for text in some:
-            is_plain = not takes_roots or Path(text).is_file()
+            is_plain = not by_root or Path(text).is_file()
             root, _, value = ("", "", text) if is_plain else text.rpartition("=")
-            (per_root[root] if root else arguments)[name] = _parse(name, value)
+            own, parsed = per_root[root] if root else arguments, _parse(name, value)
+            own[name] = (own.get(name) or []) + parsed if isinstance(parsed, list) else parsed
     return arguments | ({"per_root": dict(per_root)} if per_root else {})
 
 
@@ -153,7 +154,6 @@ recording_options = together(
         default=True,
         help="Whether to leave out windows that touch a BAD annotation.  [default: yes]",
     ),
-    device_options("float32"),
     option("--overwrite", is_flag=True, help="Delete all earlier results in DIR."),
     quiet_option,
 )

@@ -24,6 +24,7 @@ Examples:
     help="The folder for the tables.",
 )
 @shared.channel_options("picks", "montage")
+@shared.device_options("auto")
 @shared.recording_options
 def predict(**options: Any) -> None:
     """Write a fitted MODEL's predictions along recordings, as tables like events.tsv."""

@@ -61,4 +61,4 @@ Examples:
 @training_options
 def pretrain(**options: Any) -> None:
     """Pretrain LUNA, without labels, on the EEG in BIDS roots."""
-    mne_luna.pretrain(**to_arguments(options))
+    mne_luna.pretrain(**to_arguments(options, by_root=True))

@@ -84,6 +84,16 @@ def find_recordings(roots: Sequence[Path], filters: Filters) -> list[BidsFile]:
     return [file for file, _ in found]
 
 
+def recordings_beside(path: Path) -> list[BidsFile]:
+    """Return the recordings in a file's folder, if that is one of a BIDS root."""
+    for depth, folders in ((2, "sub-*/eeg"), (3, "sub-*/ses-*/eeg")):
+        if path.match(f"{folders}/*"):
+            return [
+                file for file, _ in _recordings_in(path.parents[depth], path.parent, _list_folder)
+            ]
+    return []
+
+
 def _search(root: Path) -> list[tuple[BidsFile, dict[str, str]]]:
     """Return every recording of a root with its entities.
 
@@ -102,7 +112,7 @@ def _search(root: Path) -> list[tuple[BidsFile, dict[str, str]]]:
     if not found:
         raise FileNotFoundError(
             f"{root} has no file like sub-*/[ses-*/]eeg/*_eeg.edf (or {', '.join(EXTENSIONS)}). "
-            "Pass the folder that holds the sub-* folders."
+            "Pass the folder that holds the sub-* folders; embed and predict also take files."
         )
     return found
 

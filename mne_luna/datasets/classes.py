@@ -26,17 +26,20 @@ def is_regression(tables: Tables, target: str, *, of_events: bool) -> bool:
     n_numbers = len(numbers) - numbers.count(None)
     if len(distinct) <= 2 or 2 * n_numbers < len(numbers):
         return False
-    counts_up = min(distinct) in (0, 1) and max(distinct) < min(distinct) + len(distinct)
-    recur = n_numbers >= 3 * len(distinct) or (counts_up and n_numbers > len(distinct))
-    are_codes = recur and all(number.is_integer() for number in distinct)
     if of_events and n_numbers >= 10 * len(distinct) and len(distinct) <= 20:
-        return False  # such as the frequencies of flickering stimuli
-    if of_events and are_codes and 10 < len(distinct) <= MAX_CLASSES:
+        return False  # trigger codes, or the frequencies of flickering stimuli
+    if value_key(target) == "age" or not all(number.is_integer() for number in distinct):
+        return True
+    counts_up = min(distinct) in (0, 1) and max(distinct) < min(distinct) + len(distinct)
+    recur = n_numbers >= 3 * len(distinct)
+    if len(distinct) <= 10 and ((counts_up and n_numbers > len(distinct)) or (of_events and recur)):
+        return False
+    if recur and len(distinct) <= (MAX_CLASSES if of_events else 10):
         raise ValueError(
             f"{target!r} has {len(distinct)} different whole numbers, which may be codes or "
             "measurements. Pass kind='classification' or kind='regression'."
         )
-    return not are_codes or len(distinct) > 10
+    return True
 
 
 def numbers_by_value(tables: Tables, target: str) -> dict[str, float]:
@@ -45,7 +48,7 @@ def numbers_by_value(tables: Tables, target: str) -> dict[str, float]:
     if strays := [value for value, number in values.items() if number is None]:
         raise ValueError(
             f"{target!r} is taken for numbers, but has {listing(strays)}. Write a plain number or "
-            "n/a there, or pass kind='classification'."
+            "n/a there; or, if they are classes, pass kind='classification'."
         )
     return {value: number for value, number in values.items() if number is not None}
 
@@ -67,6 +70,8 @@ def classes_by_value(
         members = {background: [], **members}
     if any(name.strip().lower() in NO_LABEL for name in members):
         raise ValueError(f"n/a cannot be a class, but is among {listing(members)}.")
+    if garbled := [name for name in members if "\ufffd" in name]:
+        raise ValueError(f"The table with {listing(garbled)} is not in UTF-8. Save it as that.")
     if not 2 <= len(members) <= MAX_CLASSES:
         raise ValueError(
             f"{target!r} gives {len(members)} classes ({listing(members) or 'none'}), but there "

@@ -39,11 +39,15 @@ def read_event_rows(path: Path) -> list[Row]:
     return read_table(path, ["onset"], NO_LABEL)
 
 
-def events_in_rows(path: Path, rows: Sequence[Row], column: str) -> list[Event]:
-    """Return the events that have a value in a column, in the order of time."""
+def events_in_rows(
+    path: Path, rows: Sequence[Row], column: str, *, with_blanks: bool = False
+) -> list[Event]:
+    """Return the events that have a value in a column, or all that have a time, in its order."""
     events, key = [], column_key(column)
     for row in rows:
-        if not (value := row.get(key)):
+        if not (value := row.get(key, "")) and not (
+            with_blanks and as_number(row["onset"]) is not None
+        ):
             continue
         times = {name: text for name, text in row.items() if text.lower() != "none"}
         onset, duration = (number(path, times, name) for name in ("onset", "duration"))
@@ -75,9 +79,14 @@ def select_events(events: Sequence[Event], names: Sequence[str]) -> tuple[np.nda
         if (key := value_key(event.value)) in places
     }
     if not found:
+        own = listing(dict.fromkeys(event.value for event in events), 20)
         raise ValueError(
-            f"It has no event named {listing(names)}, but "
-            f"{listing(dict.fromkeys(e.value for e in events), 20) or 'none'}. Pass other events=."
+            f"It has no event named {listing(names)}. "
+            + (
+                f"Its events are {own}: choose among them with events=."
+                if own
+                else "It has no events at all."
+            )
         )
     onsets, which = zip(*sorted(found), strict=True)
     return np.array(onsets), np.array(which)

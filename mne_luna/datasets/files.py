@@ -13,7 +13,7 @@ import numpy as np
 from ..inputs.recording import Instance
 from ..utils.checks import listing
 from ..utils.files import PathLike
-from .bids import BidsFile, Filters, find_recordings
+from .bids import BidsFile, Filters, find_recordings, recordings_beside
 from .sidecars import read_recording
 
 ENTITIES = ("subject", "session", "task", "acquisition", "run")
@@ -87,17 +87,9 @@ def find_files(data: PathLike | Sequence[PathLike], filters: Filters) -> list[Re
             "subjects=, tasks= and the like choose within a BIDS root, not among files."
         )
     paths = [path.parent.resolve() / path.name for path in paths]
-    around = {root for path in paths if (root := _root_around(path))}
-    in_roots = {file.path: file for file in find_recordings(sorted(around), filters)}
+    folders = {path.parent: path for path in paths}
+    in_roots = {file.path: file for path in folders.values() for file in recordings_beside(path)}
     return [Recording(path, in_roots.get(path)) for path in paths]
-
-
-def _root_around(path: Path) -> Path | None:
-    """Return the BIDS root that a file is a recording of, if any."""
-    for depth, folders in ((2, "sub-*/eeg"), (3, "sub-*/ses-*/eeg")):
-        if path.match(f"{folders}/sub-*_eeg.*"):
-            return path.parents[depth]
-    return None
 
 
 def _as_epochs(evokeds: Sequence[mne.Evoked]) -> mne.BaseEpochs:

@@ -38,9 +38,12 @@ def deal_blocks(strata: np.ndarray, n_folds: int) -> np.ndarray:
     return place * n_folds // size
 
 
-def at_most(n_windows: int, strata: np.ndarray, seed: int) -> np.ndarray:
-    """Choose so many windows at random, about as many of each class as far as they go."""
-    keys = np.random.default_rng(seed).random(len(strata)) * np.bincount(strata)[strata]
+def at_most(n_windows: int, strata: np.ndarray, seed: int, *, balanced: bool) -> np.ndarray:
+    """Choose so many windows at random, of every class; if ``balanced``, of each about as many."""
+    keys = np.random.default_rng(seed).random(len(strata))
+    if balanced:
+        keys *= np.bincount(strata)[strata]
+    keys[np.unique(strata, return_index=True)[1]] = -1
     return np.sort(np.argsort(keys)[:n_windows])
 
 

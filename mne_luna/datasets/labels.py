@@ -2,17 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from mne.utils import logger
 
+from ..inputs.conditions import SLACK_SECONDS, follow_each_other
 from ..inputs.recording import DEFAULT_WINDOW
 from ..utils.checks import check_choice, check_span, listing
-from ..utils.tables import Row, column_key
-from .bids import BidsFile
+from ..utils.logs import warn
+from ..utils.tables import Row, as_number, column_key
+from .bids import BidsFile, plain_label
 from .classes import KINDS, Classes, Tables, classes_by_value, is_regression, numbers_by_value
 from .events import Event, events_in_rows, read_event_rows, value_key
 from .participants import Participants
@@ -22,6 +25,7 @@ from .spans import ROUNDING, at_events, inside_spans
 from .survey import UnusableError, reading_faults, skipping_faults
 
 ORIGINS = ("events", "participants", "filename")
+ENTITIES = ("task", "session", "acquisition")
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,15 @@ def find_labels(files: Sequence[BidsFile], options: Labelling) -> Labels:
                 "a column of events.tsv. Use window= to set the length."
             )
         _label_recordings(labels, files, tables, origin, column, options)
-    what = f"classes {listing(labels.classes, 20)}" if labels.classes else "numbers, by regression"
+    if labels.classes:
+        are_numbers = len(labels.classes) > 2 and None not in map(as_number, labels.classes)
+        what = (
+            f"the classes {listing(labels.classes, 20)}"
+            + " (or pass kind='regression')" * are_numbers
+        )
+    else:
+        values = np.concatenate([[], *labels.values.values()])
+        what = f"by regression, from {min(values, default=0):g} to {max(values, default=0):g}"
     logger.info(f"Learning {column!r} of the {origin}: {what}")
     return labels
 
@@ -115,7 +127,7 @@ class _Tables:
             "participants": {
                 n: None for table in self.participants.values() for n in table.columns
             },
-            "filename": dict.fromkeys(["task"]),
+            "filename": dict.fromkeys(ENTITIES),
         }
         found = [origin for origin in origins if column_key(column) in known[origin]]
         if len(found) > 1:
@@ -125,7 +137,8 @@ class _Tables:
             raise ValueError(
                 f"No table has a column {column!r}. events.tsv has "
                 f"{listing(known['events'], 30) or 'none'}; participants.tsv has "
-                f"{listing(known['participants'], 30) or 'none'}; and 'task' is the task's name."
+                f"{listing(known['participants'], 30) or 'none'}; the file names have "
+                f"{listing(ENTITIES)}."
                 + "".join(f" {fault}" for fault in list(self.faults.values())[:1])
             )
         return found[0], column
@@ -154,7 +167,7 @@ def _label_recordings(
     by_root: dict[Path, dict[tuple[str, str], str]] = defaultdict(dict)
     for index, file in enumerate(files):
         table = tables.participants[file.root]
-        found = {file.entities.get("task", "")} - {""}
+        found = {file.entities.get(column_key(column), "")} - {""}
         if origin == "participants":
             found = table.values(file.subject, column)
         if len(set(map(value_key, found))) > 1:
@@ -164,12 +177,25 @@ def _label_recordings(
             )
         for value in found:
             values[index] = by_root[file.root][file.subject, value] = value
+    if origin == "participants":
+        _warn_of_namesakes(by_root.values(), column)
     codes = _code(labels, [list(some.values()) for some in by_root.values()], column, options)
     for index in range(len(files)):
         if index not in values:
             labels.skipped[index] = f"It has no value of {column!r}."
         elif values[index] in codes:
             labels.values[index] = np.array([codes[values[index]]], float)
+
+
+def _warn_of_namesakes(roots: Iterable[Iterable[tuple[str, str]]], column: str) -> None:
+    seen = defaultdict(set)
+    for subject, value in chain(*roots):
+        seen[plain_label(subject)].add(value_key(value))
+    if torn := [subject for subject, values in seen.items() if len(values) > 1]:
+        warn(
+            f"The subjects {listing(torn)} differ in {column!r} between the roots. Equal labels "
+            "stay on one side of a split; if these are different people, say so with group_by=."
+        )
 
 
 def _label_events(
@@ -184,13 +210,18 @@ def _label_events(
             labels.skipped[index] = str(error)
     if not events:
         return
-    codes = _code(labels, [[e.value for e in some] for some in events.values()], column, options)
+    found = [[event.value for event in some if event.value] for some in events.values()]
+    codes = _code(labels, found, column, options)
+    others = {i: _spans(e for e in some if e.value not in codes) for i, some in events.items()}
     events = {i: [e for e in some if e.value in codes] for i, some in events.items()}
     everything = [event for some in events.values() for event in some]
     labels.events = sorted(codes) if labels.classes else []
     labels.spared = _marks_that_are_labels(everything, codes) if labels.classes else []
     tmin, labels.window = _timing(everything, options)
+    gaps = np.concatenate([np.diff([event.onset for event in some]) for some in events.values()])
+    are_tiles = tmin == 0 and follow_each_other(gaps, labels.window, SLACK_SECONDS)
     for index, some in events.items():
+        some = [event for event in some if event.duration or tmin is not None]
         values = np.array([codes[event.value] for event in some], float)
         if tmin is not None:
             onsets, values = at_events([event.onset for event in some], values.tolist())
@@ -200,11 +231,10 @@ def _label_events(
             except UnusableError as error:
                 labels.skipped[index] = str(error)
                 continue
-            spans = np.array([(e.onset, e.onset + e.duration) for e in some]).reshape(-1, 2)
-            onsets, values = inside_spans(spans, values, labels.window, end)
+            onsets, values = inside_spans(_spans(some), values, labels.window, end, others[index])
         if len(onsets):
             labels.values[index] = values
-            labels.cuts[index] = Cuts(onsets, tmin, tuple(labels.spared))
+            labels.cuts[index] = Cuts(onsets, None if are_tiles else tmin, tuple(labels.spared))
         else:
             labels.skipped[index] = f"No event with a value of {column!r} gives a window."
 
@@ -215,7 +245,11 @@ def _events_of(index: int, tables: _Tables, column: str) -> list[Event]:
     path, rows = tables.events[index]
     if rows and column_key(column) not in rows[0]:
         raise ValueError(f"{path} has no column {column!r}.")
-    return events_in_rows(path, rows, column)
+    return events_in_rows(path, rows, column, with_blanks=True)
+
+
+def _spans(events: Iterable[Event]) -> np.ndarray:
+    return np.array([(e.onset, e.onset + e.duration) for e in events if e.duration]).reshape(-1, 2)
 
 
 def _length(file: BidsFile) -> float:
@@ -254,6 +288,6 @@ def _timing(events: Sequence[Event], options: Labelling) -> tuple[float | None, 
     window = options.window or min(DEFAULT_WINDOW, math.floor(10 * (usual + ROUNDING)) / 10)
     logger.info(
         f"Cutting windows of {window:g} s inside the events, of which "
-        f"{np.sum(durations + ROUNDING < window)} are too short for one"
+        f"{np.sum(durations + 3 * ROUNDING < window)} are too short for one"
     )
     return None, float(window)

@@ -15,6 +15,7 @@ class Participants:
         self.path = path
         rows = read_table(path, ["participant_id"], NO_LABEL) if path.exists() else []
         self.columns = list(rows[0]) if rows else []
+        self.ids = list(dict.fromkeys(row["participant_id"] for row in rows))
         self._rows: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
             for key in {row["participant_id"], plain_label(row["participant_id"])}:

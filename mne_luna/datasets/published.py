@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from mne.utils import logger
 
 from ..utils.checks import listing
+from .bids import plain_label
 from .participants import Participants
 from .study import SIDES, TEST, TRAINING, UNUSED, VALIDATION
 
@@ -18,8 +18,8 @@ _SIDES = {
 }
 
 
-def read_sides(path: Path, subjects: Sequence[str]) -> np.ndarray:
-    """Return the side of each of these BIDS subjects; those not listed are not used."""
+def read_sides(path: Path, subjects: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """Return the side of each of these BIDS subjects, and notes on where the table differs."""
     if not path.is_file():
         raise FileNotFoundError(
             f"splits= must be a table of participant_id and split: {path} is no file."
@@ -41,9 +41,14 @@ def read_sides(path: Path, subjects: Sequence[str]) -> np.ndarray:
                 f"{path} has none of the subjects ({listing(sides, 4)}) in its {SIDES[needed]} "
                 "set. Make its participant_id agree with the dataset's."
             )
+    notes, found_here = [], set(map(plain_label, subjects))
     if unlisted := [subject for subject, side in sides.items() if side == UNUSED]:
-        logger.info(f"Leaving out {listing(unlisted)}, whom {path.name} does not list")
-    return np.array([sides[subject] for subject in subjects])
+        notes.append(
+            f"The subjects {listing(unlisted)} are left out, as {path.name} gives them no side."
+        )
+    if absent := [name for name in table.ids if plain_label(name) not in found_here]:
+        notes.append(f"{path.name} lists {listing(absent)}, of whom no recording was selected.")
+    return np.array([sides[subject] for subject in subjects]), notes
 
 
 def check_apart(path: Path, people: np.ndarray, sides: np.ndarray) -> None:

@@ -10,10 +10,10 @@ from ..inputs.annotations import between
 # Tables round their times, often to the millisecond.
 ROUNDING = 2e-3
 
-Labelled = tuple[np.ndarray, np.ndarray]  # ascending onsets, and the label of each
+Placed = tuple[np.ndarray, np.ndarray]  # ascending onsets, and the label of each
 
 
-def at_events(onsets: Sequence[float], labels: Sequence[float]) -> Labelled:
+def at_events(onsets: Sequence[float], labels: Sequence[float]) -> Placed:
     """Return one window for each moment, unless its events disagree."""
     pairs = np.unique(np.column_stack([onsets, labels]).reshape(-1, 2), axis=0)
     _, first, counts = np.unique(pairs[:, 0], return_index=True, return_counts=True)
@@ -21,14 +21,18 @@ def at_events(onsets: Sequence[float], labels: Sequence[float]) -> Labelled:
 
 
 def inside_spans(
-    spans: np.ndarray, labels: np.ndarray, window: float, background_until: float | None
-) -> Labelled:
+    spans: np.ndarray,
+    labels: np.ndarray,
+    window: float,
+    background_until: float | None,
+    others: np.ndarray,
+) -> Placed:
     """Tile each of (n, 2) spans with windows that no span of another label reaches into.
 
-    The time outside all spans gets label 0, up to ``background_until``.
+    The time outside them and the ``others`` gets label 0, up to ``background_until``.
     """
     if background_until is not None:
-        rest = np.array(list(between(spans, background_until))).reshape(-1, 2)
+        rest = np.array(list(between(np.vstack([spans, others]), background_until))).reshape(-1, 2)
         spans, labels = np.vstack([spans, rest]), np.r_[labels, np.zeros(len(rest))]
     starts, kinds = [], []
     order = np.argsort(spans[:, 0], kind="stable")

@@ -87,6 +87,24 @@ class Division:
         division.folds = [division._with_validation(sides) for sides in tested]
         return division
 
+    @property
+    def tested(self) -> np.ndarray:
+        """Which windows are in the test set of some fold."""
+        return np.any([sides == TEST for sides in self.folds], axis=0)
+
+    def counts(self) -> list[list[str]]:
+        """Return a table of the people, and the windows of each class, on each side."""
+        study, classes = self.study, self.study.labels.classes or ["windows"]
+        rows = [["", "people", *classes]]
+        for number, sides in enumerate(self.folds, start=1):
+            fold = f"fold {number} " * (len(self.folds) > 1)
+            for code, side in enumerate(SIDES):
+                counts = np.bincount(study.strata[sides == code], minlength=len(classes))
+                rows.append(
+                    [fold + side, *map(str, [len(set(study.people[sides == code])), *counts])]
+                )
+        return rows
+
     def digest(self) -> str:
         """Return what changes with any window, label or side."""
         digest = hashlib.sha256(repr([entry.digest for entry in self.study.entries]).encode())

@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 PARALLEL_FILES = 100
 PARALLEL_BYTES = 2**28
 
+_COMPUTING = ("torch", "mne_luna.model", "mne_luna.inference")
+
 
 class UnusableError(Exception):
     """A recording has to be skipped, for the reason in the message."""
@@ -63,13 +65,13 @@ def skipping_faults() -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise  # the machine's fault, not the recording's
-        frames = [*traceback.walk_tb(error.__traceback__)]
-        modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
-        if isinstance(error, RuntimeError) and "mne_luna.model.luna" in modules:
+        module = [*traceback.walk_tb(error.__traceback__)][-1][0].f_globals.get("__name__", "")
+        if isinstance(error, MemoryError | RuntimeError) and module.startswith(_COMPUTING):
             raise  # likewise, as when a GPU runs out of memory
         # Our own messages give the remedy; a reader's seldom say that the file is at fault.
-        ours = modules[-1].startswith("mne_luna") and isinstance(error, ValueError | OSError)
+        ours = module.startswith("mne_luna") and isinstance(error, ValueError | OSError)
         text = str(error) if ours else f"Unreadable, perhaps damaged or cut short: {error!r}"
+        text = "There was not enough memory for it." if isinstance(error, MemoryError) else text
         raise UnusableError(" ".join(text.split())) from None
 
 

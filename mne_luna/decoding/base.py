@@ -33,6 +33,7 @@ class LunaEstimator(BaseEstimator):
 
     model: PathLike | Luna
     info: mne.Info | None
+    tmin: float | None
     picks: Any
     montage: Any
     reference: str | None
@@ -54,7 +55,7 @@ class LunaEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         params = self.get_params(deep=False)
-        del params["info"], params["device"], params["verbose"]  # those of this session
+        del params["info"], params["tmin"], params["device"], params["verbose"]
         params["model"] = (
             model_name(self.model) if isinstance(self.model, Luna) else str(self.model)
         )
@@ -103,10 +104,10 @@ class LunaEstimator(BaseEstimator):
                 for cap in trials.caps
             ]
         common = Conditions.common(each)
-        return common if trials.given else replace(common, tmin=None)
+        return common if trials.is_timed else replace(common, tmin=None)
 
     def _open(self, trials: Trials, conditions: Conditions) -> Iterator[tuple[Channels, Windows]]:
         """Plan each cap's windows under the conditions of training."""
-        if not trials.given:  # an array does not say where its event is
+        if not trials.is_timed:
             conditions = replace(conditions, tmin=None)
         return (conditions.open(cap, self.picks, self.montage) for cap in trials.caps)

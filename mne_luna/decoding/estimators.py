@@ -34,7 +34,10 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
     @property
     def classes_(self) -> np.ndarray:
         """The classes, in the order of the probabilities."""
-        return np.array(self.predictor_.targets.names, self._labels["dtype"])
+        targets = self.predictor_.targets
+        if targets.kind == "labels":
+            return np.arange(len(targets.names))
+        return np.array(targets.names, self._labels["dtype"])
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities; with balanced weights, as if all classes were equally common.
@@ -102,7 +105,7 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         check_classification_targets(y)
         if type_of_target(y) == "multilabel-indicator":
             targets = Targets("labels", list(range(y.shape[1])))
-            return targets, (y > 0).astype(int), {"dtype": "int64", "indicators": y.dtype.name}
+            return targets, (y > 0).astype(int), {"indicators": y.dtype.name}
         classes, codes = np.unique(column_or_1d(y, warn=True), return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {listing(classes.tolist())}. Give it two.")
@@ -139,6 +142,10 @@ class LunaRegressor(RegressorMixin, SupervisedEstimator):
         return tags
 
     def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
+        if y.dtype.kind == "U":
+            raise ValueError(
+                f"y has text, like {str(y.flat[0])!r}. Give numbers, or use LunaClassifier."
+            )
         values = check_array(y, dtype=float, ensure_2d=False, input_name="y").reshape(len(y), -1)
         names = ["value"] if y.ndim == 1 else list(range(values.shape[1]))
         return Targets.for_values(names, values), values, {"ndim": y.ndim}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,6 +28,8 @@ from .probe import MAX_WINDOWS, Probe, Prober, preferred
 # Beyond so many windows, more add little to validation, or to a probe that starts off training.
 FEW_WINDOWS = 10_000
 
+Views = Callable[[np.ndarray], list[np.ndarray]]  # from rows of the data to their features
+
 _HEADS = ("decoder.", "classifier.", "readout.")
 
 
@@ -49,47 +52,48 @@ class Fitter:
         data: Labelled,
         held: np.ndarray,
         records: Records,
-        *,
-        around_events: bool,
+        views_of: Views,
     ) -> Luna:
-        """Return a new network, on the CPU. ``start`` is in eval mode on our device."""
-        tuning, prober = self.tuning, Prober(targets, bool(self.tuning.class_weight))
-        rows, validation = self._samples(
-            targets, data.y, held, MAX_WINDOWS if tuning.frozen else FEW_WINDOWS
-        )
-        views = self._views(start, data.windows[rows], around_events)
-        y, is_held = data.y[rows], held[rows]
-        probes = [
-            prober.choose((x[~is_held], y[~is_held]), (x[is_held], y[is_held])) for x in views
-        ]
-        probe = preferred(probes)
-        if tuning.frozen and self._refits(held):
-            probe = prober.fit((views[probes.index(probe)], y), probe.penalty)
-        del views
+        """Return a new network, on the CPU. ``views_of`` gives ``start``'s :meth:`views`."""
+        tuning = self.tuning
+        rows = self._sample(targets, data.y, held, MAX_WINDOWS if tuning.frozen else FEW_WINDOWS)
+        sample = views_of(rows), targets, data.y[rows], held[rows]
+        probe = self.ranks.on_first(partial(self._probe, *sample, is_final=tuning.frozen))
+        del sample
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             seed_torch(tuning.seed, self.device)
-            model = _with_heads(start, self.ranks.from_first(probe))
+            model = _with_heads(start, probe)
             if tuning.frozen:
                 return model.eval()
-            task = Finetuning(
-                model, targets, data[~held], data[validation], tuning, self.ranks.size
+            sides = data[~held], data[rows[held[rows]]]
+            model = self._train(
+                Finetuning(model, targets, *sides, tuning, self.ranks.size), records
             )
-            model = self._train(task, records)
         if self._refits(held):
-            self._refit_readout(model, prober, data, probe.penalty)
+            self._refit_readout(model, targets, data, probe.penalty)
         return model
 
     def fit_baseline(
-        self, features: np.ndarray, targets: Targets, y: np.ndarray, held: np.ndarray
+        self, views_of: Views, targets: Targets, y: np.ndarray, held: np.ndarray
     ) -> Probe:
         """Fit other features just as a frozen encoder's."""
-        prober = Prober(targets, bool(self.tuning.class_weight))
-        rows, validation = self._samples(targets, y, held, MAX_WINDOWS)
-        training = rows[~held[rows]]
-        probe = prober.choose(
-            (features[training], y[training]), (features[validation], y[validation])
-        )
-        return prober.fit((features, y), probe.penalty) if self._refits(held) else probe
+        rows = self._sample(targets, y, held, MAX_WINDOWS)
+        return self._probe(views_of(rows), targets, y[rows], held[rows], is_final=True)
+
+    def views(self, start: Luna, windows: WindowSet, *, around_events: bool) -> list[np.ndarray]:
+        """Return the features that the probe may read, the preferred ones first.
+
+        ``start`` is in eval mode on our device.
+        """
+        pool, n_patches = self.tuning.pool, windows.n_samples // PATCH_SAMPLES
+        width = start.config.latent_width
+        edges = segment_edges(count_segments(pool, n_patches, width), n_patches)
+        views = [self.apply(lambda *x: pool_latent(start.encode(*x), edges), windows)]
+        if pool == "auto" and len(edges) > 2:
+            shares = (np.diff(edges) / n_patches).astype(np.float32)
+            segments = views[0].reshape(-1, len(shares), width)
+            views.insert(around_events, np.einsum("s,nsh->nh", shares, segments))
+        return views
 
     def apply(self, function: Callable[[Tensor, Tensor], Tensor], windows: WindowSet) -> np.ndarray:
         """Return a function of each window's signals and positions, sharing it among the ranks."""
@@ -106,41 +110,45 @@ class Fitter:
         places, results = zip(*(p for some in self.ranks.gather(done) for p in some), strict=True)
         return np.concatenate(results)[np.argsort(np.concatenate(places))]
 
-    def _samples(
-        self, targets: Targets, y: np.ndarray, held: np.ndarray, most: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows for a probe, and those of them that are for validation."""
-        strata, seed = targets.strata(y), self.tuning.seed
+    def _sample(self, targets: Targets, y: np.ndarray, held: np.ndarray, most: int) -> np.ndarray:
+        """Return the rows for a probe, of both sides."""
+        strata, balanced = targets.strata(y), bool(self.tuning.class_weight)
         training, validation = (
-            np.flatnonzero(side)[at_most(n, strata[side], seed)]
+            np.flatnonzero(side)[at_most(n, strata[side], self.tuning.seed, balanced=balanced)]
             for side, n in ((~held, most), (held, FEW_WINDOWS))
         )
-        return np.union1d(training, validation), validation
+        return np.union1d(training, validation)
+
+    def _probe(
+        self,
+        views: list[np.ndarray],
+        targets: Targets,
+        y: np.ndarray,
+        held: np.ndarray,
+        *,
+        is_final: bool,
+    ) -> Probe:
+        prober = Prober(targets, bool(self.tuning.class_weight))
+        probes = [prober.choose((x[~held], y[~held]), (x[held], y[held])) for x in views]
+        probe = preferred(probes)
+        if is_final and self._refits(held):
+            return prober.fit((views[probes.index(probe)], y), probe.penalty)
+        return probe
 
     def _refits(self, held: np.ndarray) -> bool:
         return self.tuning.refit and bool(held.any()) and len(held) <= FEW_WINDOWS
-
-    def _views(self, start: Luna, windows: WindowSet, around_events: bool) -> list[np.ndarray]:
-        """Return the features that the probe may read, the preferred ones first."""
-        pool, n_patches = self.tuning.pool, windows.n_samples // PATCH_SAMPLES
-        width = start.config.latent_width
-        edges = segment_edges(count_segments(pool, n_patches, width), n_patches)
-        views = [self.apply(lambda *x: pool_latent(start.encode(*x), edges), windows)]
-        if pool == "auto" and len(edges) > 2:
-            shares = (np.diff(edges) / n_patches).astype(np.float32)
-            segments = views[0].reshape(-1, len(shares), width)
-            views.insert(around_events, np.einsum("s,nsh->nh", shares, segments))
-        return views
 
     def _train(self, task: Finetuning, records: Records) -> Luna:
         stepper = Stepper(task, self.tuning.settings(), self.device, self.precision, self.ranks)
         run = Run(stepper, records)
         run.train()
+        if not run.progress.finished:  # a signal that the program ignores has stopped it
+            raise KeyboardInterrupt
         if (best := run.progress.best_step) is not None:
             logger.info(f"Keeping the weights of step {best}" + ", the linear probe" * (not best))
-        return self.ranks.from_first(records.read_model() if self.ranks.is_first else task.model)
+        return self.ranks.on_first(records.read_model)
 
-    def _refit_readout(self, model: Luna, prober: Prober, data: Labelled, penalty: float) -> None:
+    def _refit_readout(self, model: Luna, targets: Targets, data: Labelled, penalty: float) -> None:
         edges = segment_edges(model.config.n_segments, data.windows.n_samples // PATCH_SAMPLES)
 
         def outputs_and_features(signals: Tensor, positions: Tensor) -> Tensor:
@@ -151,7 +159,8 @@ class Fitter:
         with model_for_inference(model, self.device) as (network, _):
             both = self.apply(outputs_and_features, data.windows)
         offsets, features = np.split(both, [model.config.n_classes], axis=1)
-        _set_readout(model, self.ranks.from_first(prober.fit((features, data.y), penalty, offsets)))
+        fit = Prober(targets, bool(self.tuning.class_weight)).fit
+        _set_readout(model, self.ranks.on_first(partial(fit, (features, data.y), penalty, offsets)))
 
 
 def _with_heads(start: Luna, probe: Probe) -> Luna:

@@ -11,21 +11,28 @@ from typing import Any
 import numpy as np
 
 N_DRAWS = 1000
+MIN_UNITS = 3  # fewer give no interval
 _CELLS = 2**22
 
 Scores = dict[str, np.ndarray]
 Scorer = Callable[[np.ndarray], Scores]
 
 
-def evaluate(y: np.ndarray, predicted: np.ndarray, units: np.ndarray) -> dict[str, Any]:
+def evaluate(
+    y: np.ndarray, predicted: np.ndarray, units: np.ndarray, centres: np.ndarray | float = 0.0
+) -> dict[str, Any]:
     """Return each metric's ``value`` and 95 % ``interval``, or None where there is none.
 
     ``y`` is (n,) classes beside (n, classes) probabilities, or else both are (n, 1) values.
+    ``centres`` are then the training means, which r leaves out: across folds they move against the
+    truth, so that knowing nothing would give a negative r.
     """
-    scorer = _for_classes(y, predicted) if y.ndim == 1 else _for_values(y[:, 0], predicted[:, 0])
+    scorer = _for_classes(y, predicted) if y.ndim == 1 else _for_values(y, predicted, centres)
     names, unit = np.unique(units, return_inverse=True)
     chances = np.full(len(names), 1 / len(names))
-    draws = np.random.default_rng(0).multinomial(len(names), chances, N_DRAWS * (len(names) > 1))
+    draws = np.random.default_rng(0).multinomial(
+        len(names), chances, N_DRAWS * (len(names) >= MIN_UNITS)
+    )
     counts, size = np.vstack([np.ones(len(names)), draws]), max(1, _CELLS // len(y))
     result = {}
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN says it
@@ -59,7 +66,7 @@ def _for_classes(y: np.ndarray, probabilities: np.ndarray) -> Scorer:
             "auroc": auroc,
             "auc_pr": defined * auc_pr,
             "kappa": defined * (hits.sum(1) / total - by_luck) / (1 - by_luck),
-            "f1": defined * np.nanmean(2 * hits / (actual + guessed), 1),
+            "f1": defined * np.nanmean((2 * hits / (actual + guessed))[:, ranked], 1),
         }
 
     return score
@@ -82,13 +89,16 @@ def _for_ranking(positive: np.ndarray, scores: np.ndarray) -> Callable[[np.ndarr
     return areas
 
 
-def _for_values(y: np.ndarray, predicted: np.ndarray) -> Scorer:
+def _for_values(y: np.ndarray, predicted: np.ndarray, centres: np.ndarray | float) -> Scorer:
+    errors, level = np.abs(y - predicted)[:, 0], np.abs(y).max()
+    y, predicted = y[:, 0], (predicted - centres)[:, 0]
+
     def score(weights: np.ndarray) -> Scores:
         weights = weights / weights.sum(1, keepdims=True)
         a, b = (x - (weights @ x)[:, None] for x in (y, predicted))
         spreads = [np.sqrt((weights * x**2).sum(1)) for x in (a, b)]
-        varies = [s > 1e-9 * np.abs(x).max() for s, x in zip(spreads, (y, predicted), strict=True)]
+        varies = [spread > 1e-9 * level for spread in spreads]
         r = np.where(varies[1], (weights * a * b).sum(1) / (spreads[0] * spreads[1]), 0)
-        return {"mae": weights @ np.abs(y - predicted), "r": np.where(varies[0], r, np.nan)}
+        return {"mae": weights @ errors, "r": np.where(varies[0], r, np.nan)}
 
     return score

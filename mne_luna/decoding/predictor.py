@@ -99,6 +99,11 @@ class Predictor:
         self, raw: mne.io.BaseRaw, onsets: np.ndarray | None, **reading: Any
     ) -> tuple[Channels, Windows]:
         """Plan windows at ascending event onsets, or else throughout."""
+        if self.conditions.around_events and self.conditions.tmin is None:
+            raise ValueError(
+                "This model was fitted on an array, so it does not know where its trials begin. "
+                "Fit it on Epochs, or with tmin=."
+            )
         if onsets is None and self.conditions.around_events:
             raise ValueError(
                 "This model was trained on epochs around events, so it needs events=. If those "

@@ -1,6 +1,6 @@
 """What the classifier and the regressor share: fitting, scoring and annotating."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -39,6 +39,8 @@ PARAMETERS = """Parameters
         The network to start from, as in :func:`load_model`. It is not changed.
     info : mne.Info | None
         The channels and the sampling rate, if ``X`` is an array.
+    tmin : float | None
+        Likewise, the time of its first sample from the event, if that is known.
     picks, montage, reference
         Which channels to use, where they are and how to derive them; see
         :func:`resolve_channels`.
@@ -97,6 +99,7 @@ class SupervisedEstimator(LunaEstimator):
         model: PathLike | Luna = "base",
         *,
         info: mne.Info | None = None,
+        tmin: float | None = None,
         picks: Picks = None,
         montage: Montage | None = None,
         reference: str | None = None,
@@ -120,6 +123,7 @@ class SupervisedEstimator(LunaEstimator):
     ) -> None:
         self.model = model
         self.info = info
+        self.tmin = tmin
         self.picks = picks
         self.montage = montage
         self.reference = reference
@@ -156,7 +160,7 @@ class SupervisedEstimator(LunaEstimator):
             The trials, from any caps.
         y : array-like, shape (n,) or (n, outputs)
             The label of each trial, in the order of ``X``.
-        groups : array-like, shape (n,) | None
+        groups : array-like, shape (n,) | str | None
             Who each trial is of. A fifth of the groups is held out for early stopping; without
             groups, the last fifth of each class.
 
@@ -166,8 +170,11 @@ class SupervisedEstimator(LunaEstimator):
         """
         tuning = self._tuning()
         with mne.use_log_level(self.verbose):
-            trials = Trials.of(X, self.info)
+            trials = Trials.of(X, self.info, self.tmin)
+            columns = [str(name) for name in getattr(y, "columns", ())]
             targets, y, labels = self._read_y(self._one_per_trial(y, "y", trials))
+            if len(columns) == len(targets.names) and targets.kind != "classes":
+                targets = replace(targets, names=columns)
             held = self._hold_out(trials, groups, targets.strata(y), tuning.seed)
             conditions, records = self._survey(trials), MemoryRecords()
             with self._running(self.model) as (start, how):
@@ -180,12 +187,16 @@ class SupervisedEstimator(LunaEstimator):
                     for channels, windows in self._open(trials, conditions)
                 ]
                 data = Labelled(WindowSet.of(stores)[trials.order], y)
-                around = conditions.around_events
-                fitter = Fitter(tuning, **how)
-                network = fitter.fit(start, targets, data, held, records, around_events=around)
+                fitter, around = Fitter(tuning, **how), conditions.around_events
+
+                def views(rows: np.ndarray) -> list[np.ndarray]:
+                    return fitter.views(start, data.windows[rows], around_events=around)
+
+                network = fitter.fit(start, targets, data, held, records, views)
         network.history.append({"job": "finetune", "init": model_name(self.model), "subjects": {}})
-        spared = [name for name in map(str, targets.names) if is_bad(name)]
-        predictor = Predictor(network, targets, conditions, trials.event_names(), None, spared)
+        events = trials.event_names()
+        spared = [name for name in [*map(str, targets.names), *events] if is_bad(name)]
+        predictor = Predictor(network, targets, conditions, events, None, spared)
         self._adopt(network, {"predictor": predictor.to_dict(), "labels": labels})
         self.validation_, self.log_ = held, None if tuning.frozen else records.read_log()
         return self
@@ -221,6 +232,8 @@ class SupervisedEstimator(LunaEstimator):
         check_is_fitted(self)
         if not isinstance(raw, mne.io.BaseRaw):
             raise TypeError(f"raw must be an MNE Raw, got {type(raw).__name__}. Use predict().")
+        if step is not None and events is not None:
+            raise ValueError("step= is for regular windows. Pass it or events=, not both.")
         onsets = None if events is None else _onsets(events, raw)
         reading = {"picks": self.picks, "montage": self.montage, "step": step}
         predictor = self.predictor_
@@ -252,7 +265,7 @@ class SupervisedEstimator(LunaEstimator):
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         with mne.use_log_level(self.verbose), self._running(self.model_) as (network, how):
-            trials = Trials.of(X, self.info)
+            trials = Trials.of(X, self.info, self.tmin)
             caps = self._open(trials, self.conditions_)
             outputs = [self.predictor_.outputs(network, *cap, **how)[1] for cap in caps]
         return np.concatenate(outputs)[trials.order]
@@ -274,15 +287,16 @@ class SupervisedEstimator(LunaEstimator):
         if values.shape[:1] != (len(trials),):
             raise ValueError(
                 f"{name} has shape {values.shape}, but X has {len(trials)} trials. Give one entry "
-                "for each trial, taken after epochs.drop_bad()."
+                "for each trial, such as a column of epochs.metadata after epochs.drop_bad()."
             )
         return values
 
     def _hold_out(self, trials: Trials, groups: Any, strata: np.ndarray, seed: int) -> np.ndarray:
         if self.groups is not None and not isinstance(self.groups, str):
             raise TypeError("groups= here names a metadata column. Give an array to fit().")
-        if groups is None and self.groups is not None:
-            groups = trials.column(self.groups)
+        groups = self.groups if groups is None else groups
+        if isinstance(groups, str):
+            groups = trials.column(groups)
         groups = [] if groups is None else self._one_per_trial(groups, "groups", trials)
         people = check_people(groups, "trial")
         if len(set(people)) > 1:

@@ -37,6 +37,8 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         A name, a checkpoint or a loaded model; see :func:`load_model`.
     info : mne.Info | None
         The channels and the sampling rate, if ``X`` is an array.
+    tmin : float | None
+        Likewise, the time of its first sample from the event, if that is known.
     picks, montage, reference
         Which channels to use, where they are and how to derive them; see
         :func:`resolve_channels`.
@@ -59,6 +61,7 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         model: PathLike | Luna = "base",
         *,
         info: mne.Info | None = None,
+        tmin: float | None = None,
         picks: Picks = None,
         montage: Montage | None = None,
         reference: str | None = None,
@@ -70,6 +73,7 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
     ) -> None:
         self.model = model
         self.info = info
+        self.tmin = tmin
         self.picks = picks
         self.montage = montage
         self.reference = reference
@@ -94,7 +98,9 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         self : LunaTransformer
         """
         with mne.use_log_level(self.verbose):
-            self._adopt(self.model, {"conditions": vars(self._survey(Trials.of(X, self.info)))})
+            self._adopt(
+                self.model, {"conditions": vars(self._survey(Trials.of(X, self.info, self.tmin)))}
+            )
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -111,7 +117,7 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         """
         check_is_fitted(self)
         with mne.use_log_level(self.verbose):
-            trials = Trials.of(X, self.info)
+            trials = Trials.of(X, self.info, self.tmin)
             rows = [self._features(*opened) for opened in self._open(trials, self.conditions_)]
         return np.concatenate(rows)[trials.order]
 

@@ -8,8 +8,13 @@ from typing import Any
 import mne
 import numpy as np
 
+from ..inputs.conditions import follow_each_other
 from ..inputs.epoch_windows import event_times, surviving
 from ..utils.checks import listing
+
+# Cross-validation hands over each trial on its own, which would be slow to take: items with
+# fewer trials than this are joined.
+FEW = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,23 +24,22 @@ class Trials:
     caps: list[mne.BaseEpochs]
     order: np.ndarray  # where each trial of X is, once the caps' trials are concatenated
     given: Sequence[mne.BaseEpochs]  # the user's own objects; none for an array
+    is_timed: bool = True  # false for an array without tmin
 
     @classmethod
-    def of(cls, X: Any, info: mne.Info | None) -> "Trials":
-        """Take Epochs, a list of Epochs, or an array with its ``info``."""
+    def of(cls, X: Any, info: mne.Info | None, tmin: float | None) -> "Trials":
+        """Take Epochs, a list of Epochs, or an array with its ``info`` and ``tmin``."""
         items = [X] if isinstance(X, mne.BaseEpochs) else X
         is_list = isinstance(items, list | tuple) and len(items)
         if not (is_list and all(isinstance(item, mne.BaseEpochs) for item in items)):
-            epochs = _from_array(X, info)
-            return cls([epochs], np.arange(len(epochs)), [])
-        given = [surviving(epochs) for epochs in items]
+            epochs = _from_array(X, info, tmin or 0.0)
+            return cls([epochs], np.arange(len(epochs)), [], tmin is not None)
+        given = [surviving(epochs, load=len(epochs.events) < FEW) for epochs in items]
         starts = np.cumsum([0, *map(len, given)])
         members = defaultdict(list)
         for index, epochs in enumerate(given):
-            # Cross-validation hands over each trial on its own, which would be slow to take.
-            members[_cap_key(epochs) if len(epochs) < 16 and epochs.preload else index].append(
-                index
-            )
+            is_short = len(epochs) < FEW and epochs.preload
+            members[_cap_key(epochs) if is_short else index].append(index)
         caps = [_joined([given[i] for i in some]) for some in members.values()]
         places = [np.arange(*starts[i : i + 2]) for some in members.values() for i in some]
         return cls(caps, np.argsort(np.concatenate(places)), given)
@@ -71,10 +75,10 @@ class Trials:
         if max(map(len, times)) == 1:
             times = [np.unique(times)]
         gaps = np.concatenate([np.diff(some) for some in times])
-        return not len(gaps) or bool(np.mean(np.abs(gaps - length) < 1.5 * period) < 0.5)
+        return not follow_each_other(gaps, length, 1.5 * period)
 
 
-def _from_array(X: Any, info: mne.Info | None) -> mne.BaseEpochs:
+def _from_array(X: Any, info: mne.Info | None, tmin: float) -> mne.BaseEpochs:
     if isinstance(X, mne.io.BaseRaw | mne.Evoked):
         raise TypeError(
             f"X must be Epochs, a list of Epochs or an array, got {type(X).__name__}. Cut a Raw "
@@ -91,7 +95,7 @@ def _from_array(X: Any, info: mne.Info | None) -> mne.BaseEpochs:
             f"X must have shape (epochs, {info['nchan']} channels, samples) to match info, got "
             f"{data.shape}."
         )
-    return mne.EpochsArray(data, info, proj=False, verbose=False)
+    return mne.EpochsArray(data, info, tmin=tmin, proj=False, verbose=False)
 
 
 def _cap_key(epochs: mne.BaseEpochs) -> tuple[object, ...]:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
-from threading import Event
+from threading import Event, Lock
 
 import numpy as np
 import torch
@@ -19,6 +19,8 @@ from .devices import autocast
 # Blocks being prepared at once; each may take a few hundred MB. A GPU needs more to be kept busy.
 MAX_BLOCKS_AHEAD = {"cpu": 4, "cuda": 16}
 GPU_LOADERS = 3
+
+_one_pass_on_the_gpu = Lock()  # several recordings may be under way, each in its thread
 
 
 def run_on_windows(
@@ -107,7 +109,8 @@ def map_batches(
 
     with closing(prefetched(stage, items, GPU_LOADERS)) as staged:
         for batch in staged:
-            rows, result = run(*batch)
+            with _one_pass_on_the_gpu:
+                rows, result = run(*batch)
             result = result.to("cpu", non_blocking=True)
             queued.append((rows, result, torch.cuda.current_stream(device).record_event()))
             if len(queued) > 1:

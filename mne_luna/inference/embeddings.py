@@ -107,8 +107,10 @@ class Embeddings:
         return self.data[index]
 
     def __repr__(self) -> str:
+        n_files = len(set(self.entities.get("file", ())))
+        origin = f"{n_files} recordings" if n_files > 1 else f"{len(self.channels)} channels"
         return (
-            f"<Embeddings | {' × '.join(map(str, self.shape))}, {len(self.channels)} channels, "
+            f"<Embeddings | {' × '.join(map(str, self.shape))}, {origin}, "
             f"{self.provenance['duration']:g} s each, {Path(self.provenance['model']).name}>"
         )
 
@@ -203,7 +205,7 @@ def read_embeddings(fname: PathLike) -> Embeddings:
         return _read_file(path)
     if not (files := find_derived(path, SUFFIX)):
         raise FileNotFoundError(
-            f"{path} has no file like *{SUFFIX}. Pass a folder from embed_files."
+            f"{path} has no file like *{SUFFIX}. Pass the whole folder from embed_files."
         )
     return _joined({file: _read_file(file) for file in files})
 
@@ -255,7 +257,7 @@ def _read_file(fname: Path) -> Embeddings:
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"{fname} is not a whole file of embeddings ({error}). Pass a file that "
-            "Embeddings.save() wrote; if it was cut short, copy it again."
+            "Embeddings.save() wrote; if it was cut short, copy or make it again."
         ) from None
     check_format_version(fname, version, FORMAT_VERSION)
     known: dict[str, Any] = {name: arrays.get(name) for name in _ARRAYS}

@@ -53,7 +53,7 @@ def reconstruct(
     Parameters
     ----------
     inst : mne.io.Raw | mne.Epochs | mne.Evoked
-        The EEG. It gets no high-pass here: if it drifts, filter it first.
+        The EEG. It gets no high-pass here: if it has offsets or drifts, filter it first.
     model : "mini" | "base" | "large" | "huge" | path-like | Luna
         A pretrained model, which has a decoder; see :func:`load_model`.
     share : float | None

@@ -104,8 +104,8 @@ def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None
     except OSError as error:  # the errors of requests are among these
         stale = " The file there now has the wrong SHA-256." if path.exists() else ""
         raise OSError(
-            f"Could not download the {size} weights from {url}: {error}\n"
-            f"Fetch that file by other means and put it at {path}.{stale}\n"
+            f"Could not download the {size} weights ({error}).\n"
+            f"Fetch {url} by other means and put it at {path}.{stale}\n"
             "Offline, model= takes the path of any LUNA checkpoint, or 'mini' for the small "
             "model that comes with mne-luna."
         ) from None

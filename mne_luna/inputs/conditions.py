@@ -9,6 +9,7 @@ import numpy as np
 
 from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
 from ..utils.checks import listing
+from ..utils.logs import warn
 from .channels import Channels
 from .montages import SYNONYMS, Montage, template
 from .passband import HIGHPASS, Band
@@ -130,12 +131,30 @@ class Conditions:
                 "custom": "Call set_eeg_reference() on these as on those; with [] it only marks "
                 "them as done.",
                 "recorded": "Use the data as recorded, or train with reference='average' or 'tcp'.",
-            }.get(self.reference, "Derive the same channels, or train on data like these.")
+            }.get(
+                self.reference if found in ("recorded", "average") else "",
+                "Use data with the same kind of channels, or train on data like these.",
+            )
             raise ValueError(
                 f"The reference differs: the training data had {_REFERENCES[self.reference]}, but "
                 f"these have {_REFERENCES[found]}. {remedy}"
             )
+        self._check_electrodes(windows, picks)
         return channels, windows
+
+    def _check_electrodes(self, windows: Windows, picks: Picks) -> None:
+        new = [name for name in windows.derivation.electrodes if name not in self.electrodes]
+        by_place = isinstance(picks, slice) or np.asarray(picks).dtype.kind in "iu"
+        if new and by_place:
+            raise ValueError(
+                f"picks={picks!r} gives {listing(new)} here, but the model was trained on "
+                f"{listing(self.electrodes)}. Set picks= to names, or to None."
+            )
+        if len(new) == windows.n_channels:
+            warn(
+                f"These data have none of the training channels ({listing(self.electrodes, 4)}). "
+                "Check on labelled data that the model works on them."
+            )
 
     def _own_channels(self, info: mne.Info, montage: Montage | None) -> Picks:
         """Return just the training electrodes, if the recording has at least half of them."""
@@ -168,6 +187,11 @@ class Conditions:
                 "Cut epochs that cover the same times."
             )
         return self.tmin
+
+
+def follow_each_other(gaps: np.ndarray, length: float, slack: float) -> bool:
+    """Whether windows with these gaps between their starts mostly tile their recordings."""
+    return bool(len(gaps)) and bool(np.mean(np.abs(gaps - length) < slack) >= 0.5)
 
 
 def _reference_of(windows: Windows) -> str:

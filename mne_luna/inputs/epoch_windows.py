@@ -98,10 +98,11 @@ def event_times(epochs: mne.BaseEpochs) -> np.ndarray:
     return epochs.events[:, 0] / float(np.squeeze(epochs._raw_sfreq))
 
 
-def surviving(epochs: mne.BaseEpochs) -> mne.BaseEpochs:
+def surviving(epochs: mne.BaseEpochs, *, load: bool = False) -> mne.BaseEpochs:
     """Return the epochs that rejection leaves, without touching those given."""
     if not epochs.preload and len(epochs.events):
-        epochs = epochs.copy().drop_bad()
+        load = load and not _has_slow_channels(epochs, epochs.ch_names)
+        epochs = epochs.copy().load_data() if load else epochs.copy().drop_bad()
     if not len(epochs.events):
         raise ValueError(
             "The Epochs are empty. If rejection dropped them all, epochs.drop_log says "
@@ -110,9 +111,13 @@ def surviving(epochs: mne.BaseEpochs) -> mne.BaseEpochs:
     return epochs
 
 
-def _check_readable(epochs: mne.BaseEpochs, names: list[str]) -> None:
+def _has_slow_channels(epochs: mne.BaseEpochs, names: list[str]) -> bool:
     raw = None if epochs.preload else epochs._raw
-    if isinstance(raw, mne.io.BaseRaw) and slow_channels(raw, names):
+    return isinstance(raw, mne.io.BaseRaw) and bool(slow_channels(raw, names))
+
+
+def _check_readable(epochs: mne.BaseEpochs, names: list[str]) -> None:
+    if _has_slow_channels(epochs, names):
         raise ValueError(
             "These Epochs come from an EDF file whose EEG is sampled more slowly than "
             "its other channels, and MNE misreads pieces of such a file. Read it with "

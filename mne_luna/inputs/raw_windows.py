@@ -12,6 +12,7 @@ from mne.utils import logger
 
 from ..model.config import SFREQ
 from ..utils.checks import check_flag, check_positive
+from ..utils.logs import warn
 from .annotations import between, covering, joins_and_gaps, nearest
 from .edf import RawReader
 from .passband import Band
@@ -72,6 +73,7 @@ class RawWindows(Windows[RawBlock]):
         else:
             self._starts, stops = self._after(onsets + tmin, joins)
             self.onsets, self.tmin = onsets, float(tmin)
+            _check_within(onsets, raw.n_times / self.sfreq)
         self._first, self._stop = nearest(self._starts), nearest(stops)
         self.events = np.zeros((len(self), 3), int)
         self.events[:, 0] = self._first if onsets is None else nearest(onsets * self.sfreq)
@@ -84,10 +86,8 @@ class RawWindows(Windows[RawBlock]):
         ]
         why = "touch a BAD annotation" + ("" if onsets is None else " or an end of the data")
         if not self.blocks:
-            raise NoWindowError(
-                f"All {len(self)} windows {why}. Pass a shorter window=, or give embed() "
-                "reject_by_annotation=False."
-            )
+            remedy = "Pass a shorter window=, or give embed() reject_by_annotation=False."
+            raise NoWindowError(f"All {len(self)} windows {why}. {remedy * (onsets is None)}")
         self.n_planned = sum(len(block.rows) for block in self.blocks)
         if n_skipped := len(self) - self.n_planned:
             logger.info(f"Skipping {n_skipped} windows that {why}")
@@ -191,3 +191,13 @@ class RawWindows(Windows[RawBlock]):
                     max(start, int(self._first[some[0]]) - self.filter.margin - 1),
                     min(stop, int(self._stop[some[-1]]) + self.filter.margin + 1),
                 )
+
+
+def _check_within(onsets: np.ndarray, end: float) -> None:
+    n_beyond, doubt = np.sum(onsets > end), "Are their onsets in seconds, and is the file whole?"
+    if n_beyond == len(onsets):
+        raise NoWindowError(
+            f"All events lie beyond the end of the recording, at {end:g} s. {doubt}"
+        )
+    if n_beyond:
+        warn(f"Some events lie beyond the end of the recording. {doubt}")

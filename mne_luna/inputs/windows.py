@@ -169,8 +169,9 @@ def check_length(n_samples: int, n_channels: int, what: str = "window") -> None:
             f"{PATCH_SECONDS} s. Use a longer {what}."
         )
     if seconds >= most + PATCH_SECONDS:
+        for_cap = f" for {n_channels} channels" * (most < MAX_SECONDS)
         raise ValueError(
-            f"Each {what} lasts {seconds:g} s, but the limit for {n_channels} channels is "
+            f"Each {what} lasts {seconds:g} s, but the limit{for_cap} is "
             f"{most} s. Use a shorter {what}: the model was trained on 5 s."
         )
 

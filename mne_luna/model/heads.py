@@ -88,4 +88,8 @@ class Readout(nn.Module):
     def forward(self, latent: Tensor) -> Tensor:
         with in_float32(latent):
             means = pool_latent(latent.float(), segment_edges(self.n_segments, latent.shape[1]))
-            return self.linear((means - self.centre) / self.spread)
+            return self.of_means(means)
+
+    def of_means(self, means: Tensor) -> Tensor:
+        """Map the segments' means, concatenated, to the outputs."""
+        return self.linear((means - self.centre) / self.spread)

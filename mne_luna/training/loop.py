@@ -80,7 +80,7 @@ class Run:
                     raise KeyboardInterrupt  # another rank got the signal
 
     def _begin(self) -> None:
-        state = self.ranks.from_first(self.records.read_state() if self.ranks.is_first else None)
+        state = self.ranks.on_first(self.records.read_state)
         if state is not None:
             state.restore(self.task.model, self.stepper.optimizer)
             self.progress = state.progress

@@ -1,7 +1,8 @@
 """The processes of one run: several under ``torchrun``, and otherwise one."""
 
+import atexit
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -15,7 +16,7 @@ from ..inference.devices import choose_device
 
 Value = TypeVar("Value")
 
-# Ranks meet only after the cache is built; this covers nodes that each build their own.
+# Outside training a rank may work alone for long, as when each node builds its own cache.
 MEETING_TIMEOUT = timedelta(days=7)
 STEP_TIMEOUT = timedelta(hours=1)
 
@@ -27,7 +28,9 @@ class Ranks:
     rank: int = 0
     size: int = 1
     local_rank: int = 0
-    group: Any = None  # torch's process group, once they have met
+    # torch's process groups, once they have met: for steps, and for everything else
+    group: Any = None
+    meeting: Any = None
 
     @classmethod
     def from_environment(cls) -> "Ranks":
@@ -45,20 +48,26 @@ class Ranks:
         return choose_device(device, gpu=self.local_rank if self.size > 1 else None)
 
     @contextmanager
-    def joined(self, device: torch.device, *, in_step: bool = True) -> Iterator["Ranks"]:
-        """Connect the ranks for the length of the block; unless ``in_step``, they wait for days."""
-        if dist.is_initialized() or not (self.size > 1 or dist.is_torchelastic_launched()):
+    def joined(self, device: torch.device) -> Iterator["Ranks"]:
+        """Connect the ranks for the length of the block."""
+        if self.size == 1 and not dist.is_torchelastic_launched():
             yield self
             return
+        if not dist.is_initialized():
+            # Once for all jobs of a script: a second start would read the first one's addresses.
+            dist.init_process_group("gloo", timeout=MEETING_TIMEOUT)
+            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
         if device.type == "cuda":
             torch.cuda.set_device(device)
+        meeting = dist.new_group(backend="gloo", timeout=MEETING_TIMEOUT)
+        dist.barrier(meeting)
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, timeout=MEETING_TIMEOUT)
+        group = dist.new_group(backend=backend, timeout=STEP_TIMEOUT)
         try:
-            self.add_up([0])
-            yield replace(self, group=dist.new_group(timeout=STEP_TIMEOUT) if in_step else None)
+            yield replace(self, group=group, meeting=meeting)
         finally:
-            dist.destroy_process_group()
+            for own in (group, meeting):
+                dist.destroy_process_group(own)
 
     def wrap(self, module: nn.Module) -> nn.Module:
         """Return a module whose gradients are averaged over the ranks."""
@@ -79,12 +88,16 @@ class Ranks:
         """Return every rank's value."""
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value, group=self.group)
+            dist.all_gather_object(values, value, group=self.meeting)
         return values
 
     def from_first(self, value: Value) -> Value:
         """Return the first rank's value."""
         box = [value]
         if self.size > 1:
-            dist.broadcast_object_list(box, group=self.group, device=torch.device("cpu"))
+            dist.broadcast_object_list(box, group=self.meeting, device=torch.device("cpu"))
         return box[0]
+
+    def on_first(self, work: Callable[[], Value]) -> Value:
+        """Have the first rank alone do some work, and return its result to all."""
+        return self.from_first([work()] if self.is_first else [])[0]

@@ -12,7 +12,6 @@ import torch
 
 from ..model.luna import Luna
 from ..utils.files import remove_leftovers
-from ..utils.tables import read_log
 from .state import Progress, State
 
 
@@ -44,10 +43,6 @@ class FileRecords:
     def write_model(self, model: Luna) -> None:
         """Keep the model as it is now."""
         model.save(self.model, overwrite=True)
-
-    def read_log(self) -> np.ndarray:
-        """Return the log's columns by name, with NaN where there is no value."""
-        return read_log(self.log)
 
     def append_log(self, columns: list[str], row: Mapping[str, float]) -> None:
         """Add a line to the log."""
@@ -84,6 +79,7 @@ class MemoryRecords:
         self._model, self._weights = model, copy.deepcopy(model.state_dict())
 
     def read_log(self) -> np.ndarray:
+        """Return the log's columns by name, with NaN where there is no value."""
         return np.array(self._rows, [(column, float) for column in self._columns])
 
     def append_log(self, columns: list[str], row: Mapping[str, float]) -> None:

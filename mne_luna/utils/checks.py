@@ -48,6 +48,8 @@ def check_span(tmin: float | None, tmax: float | None) -> tuple[float, float] | 
     if tmin is None and tmax is None:
         return None
     start = 0.0 if tmin is None else tmin
-    if tmax is None or not -math.inf < start < tmax < math.inf:
+    if tmax is None:
+        raise ValueError("An epoch needs an end: pass tmax= with tmin=.")
+    if not -math.inf < start < tmax < math.inf:
         raise ValueError(f"tmax must be later than tmin=, got {tmax!r} and {start!r} s.")
     return float(start), float(tmax - start)

@@ -39,6 +39,8 @@ def get_axes(
             from matplotlib.figure import Figure as new_figure
         else:
             from matplotlib.pyplot import figure as new_figure  # type: ignore[assignment]
+        # In quarter inches: mne.Report shears a figure whose pixels come to 1019.99.
+        size = round(4 * size[0]) / 4, round(4 * size[1]) / 4
         figure = new_figure(figsize=size, layout="constrained")
         return list(figure.subplots(*shape, squeeze=False, **sharing).flat)
     given = list(np.ravel(np.array(axes, object)))
@@ -69,6 +71,8 @@ def add_legend(
     axes: "Axes", handles: Sequence[Any], labels: Sequence[object], title: str = ""
 ) -> None:
     """Put a legend beside the axes, unless it would be too long to read."""
+    if len(labels) > MAX_LEGEND:
+        axes.set_title(literal(f"{len(labels)} colours: {title}"), loc="right", size="small")
     if 0 < len(labels) <= MAX_LEGEND:
         options: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         legend = axes.legend(handles, ["x"] * len(labels), title=literal(title), **options)

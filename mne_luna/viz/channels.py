@@ -47,6 +47,6 @@ def plot_channels(
         axes.scatter(x, y, s=22, label=f"from {kind}", zorder=3)
     if len(channels) <= 70 if show_names is None else show_names:
         label_points(axes, channels.ch_names, points)
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3)
     axes.set_title(channels.summary())
     return finish(axes, show)

@@ -36,7 +36,8 @@ def plot_embeddings(
         How to get to two dimensions.
     color : str | array-like | None
         "event", "annotation", "time", an entity such as "subject", a metadata column, or a value
-        for each row. By default, the first of subject, event and annotation that varies.
+        for each row. By default, the first of subject, task, event, annotation and file that
+        varies.
     rng : int | numpy.random.Generator | None
         The seed of t-SNE, and of the choice of rows.
     axes : Axes | None
@@ -71,7 +72,9 @@ def plot_embeddings(
 def plot_embeddings_over_time(
     emb: "Embeddings", *, n_components: int = 3, axes: "Axes | None" = None, show: bool = True
 ) -> "Figure":
-    """Draw the principal components of one recording's rows along time, over its annotations.
+    """Draw the principal components of one recording's rows along time.
+
+    A bar below shows each row's event, or the annotation over its middle.
 
     Parameters
     ----------
@@ -96,13 +99,15 @@ def plot_embeddings_over_time(
     starts, ends = (emb.onsets[order] + time for time in (emb.times[0, 0], emb.times[-1, 1]))
     (axes,) = get_axes(axes, (9, 3.6))
     # Lines break where windows are missing.
-    breaks = np.flatnonzero(np.diff(starts) > 1.5 * np.median(np.diff(starts))) + 1
+    is_regular = emb.conditions is None
+    breaks = np.flatnonzero(is_regular & (np.diff(starts) > 1.5 * np.median(np.diff(starts)))) + 1
     times = np.insert((starts + ends) / 2, breaks, np.nan)
     handles: list[Any] = axes.plot(
         times, np.insert(components, breaks, np.nan, 0), ".-", ms=3, lw=1
     )
     labels = [f"PC {i + 1} ({share:.0%})" for i, share in enumerate(shares)]
-    marks = np.array([]) if emb.annotations is None else emb.annotations[order]
+    named = emb.annotations if is_regular else emb.conditions
+    marks = np.array([]) if named is None else named[order]
     kinds = sorted(set(marks.tolist()) - {""})[: max(0, MAX_LEGEND - len(labels))]
     for kind, colour in zip(kinds, palette(len(labels) + len(kinds))[len(labels) :], strict=True):
         spans = np.column_stack([starts, ends - starts])[marks == kind].tolist()
@@ -127,22 +132,29 @@ def _components(data: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     return pca.fit_transform(flat), pca.explained_variance_ratio_
 
 
+def colourings(emb: "Embeddings") -> dict[str, np.ndarray]:
+    """Return all that the rows can be coloured by."""
+    columns = {"time": emb.onsets, "event": emb.conditions, "annotation": emb.annotations}
+    known = {name: values for name, values in columns.items() if values is not None} | emb.entities
+    metadata = {} if emb.metadata is None else emb.metadata
+    return known | {str(name): column.to_numpy() for name, column in metadata.items()}
+
+
+def varying(columns: dict[str, np.ndarray]) -> list[str]:
+    """Return the usual colourings that tell any rows apart."""
+    usual = ("subject", "task", "event", "annotation")
+    found = [name for name in (*usual, "file") if len(set(columns.get(name, ()))) > 1]
+    return [name for name in found if name != "file" or not {"subject", "task"} & set(found)]
+
+
 def _colouring(emb: "Embeddings", color: Any) -> tuple[str, np.ndarray]:
     if color is not None and not isinstance(color, str):
         values = np.asarray(color)
         if values.shape != (len(emb),):
             raise ValueError(f"color must have {len(emb)} values, got shape {values.shape}.")
         return "", values
-    columns = {"time": emb.onsets, **emb.entities}
-    if emb.conditions is not None:
-        columns["event"] = emb.conditions
-    if emb.annotations is not None:
-        columns["annotation"] = emb.annotations
-    if emb.metadata is not None:
-        columns |= {str(name): column.to_numpy() for name, column in emb.metadata.items()}
-    if color is None:
-        usual = ("subject", "event", "annotation")
-        color = next((name for name in usual if len(set(columns.get(name, ()))) > 1), "time")
+    columns = colourings(emb)
+    color = color or next(iter(varying(columns)), "time")
     if color not in columns:
         raise ValueError(f"color must be an array or one of {listing(columns, 30)}, got {color!r}.")
     return color, columns[color]

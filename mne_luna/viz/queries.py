@@ -8,7 +8,7 @@ import numpy as np
 
 from ..utils.checks import check_count
 from .canvas import finish, get_axes, literal
-from .head import draw_head, flatten_head, label_points
+from .head import MAX_RADIUS, draw_head, flatten_head, label_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,30 +47,33 @@ def plot_queries(
     panels = get_axes(axes, (2.3 * shape[1] + 1, 2.5 * shape[0]), shape)
     points = flatten_head(maps.channels.positions)
     style: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": means.max()}
-    is_dense = len(np.unique(points.round(3), axis=0)) >= MIN_FOR_SURFACE
-    if is_dense:
-        radius = max(1.0, 1.03 * np.linalg.norm(points, axis=1).max())
+    on_scalp = np.linalg.norm(points, axis=1) < 0.99 * MAX_RADIUS
+    on_scalp &= len(np.unique(points[on_scalp].round(3), axis=0)) >= MIN_FOR_SURFACE
+    if on_scalp.any():
+        radius = max(1.0, 1.03 * np.linalg.norm(points[on_scalp], axis=1).max())
         side = np.linspace(-radius, radius, 300)
         grid = np.stack(np.meshgrid(side, side), -1).reshape(-1, 2)
-        surfaces = RBFInterpolator(points, means.T, kernel="linear", smoothing=1e-3)(grid)
-        is_far = KDTree(points).query(grid)[0] > 0.5  # from every channel
+        known = points[on_scalp], means.T[on_scalp]
+        surfaces = RBFInterpolator(*known, kernel="linear", smoothing=1e-3)(grid)
+        is_far = KDTree(known[0]).query(grid)[0] > 0.65  # from every channel
         surfaces[is_far | (np.linalg.norm(grid, axis=1) > radius)] = np.nan
+        style["vmax"] = known[1].max()
+    apart = np.flatnonzero(~on_scalp)
     for query, panel in enumerate(panels):
-        shaded: Any
-        if is_dense:
+        if on_scalp.any():
             image, extent = surfaces[:, query].reshape(len(side), -1), (-radius, radius) * 2
-            shaded = panel.imshow(image, origin="lower", extent=extent, **style)
-            panel.scatter(
-                points[:, 0], points[:, 1], s=3 if len(points) <= 70 else 1, c="white", linewidths=0
-            )
-        else:
-            shaded = panel.scatter(
-                points[:, 0], points[:, 1], s=150, c=means[query], zorder=3, **style
-            )
-            label_points(panel, maps.channels.ch_names, points, lift=8)
+            panel.imshow(image, origin="lower", extent=extent, **style)
+            x, y = points[on_scalp].T
+            panel.scatter(x, y, s=4 if len(points) <= 70 else 1, c="white", linewidths=0)
+        x, y = points[apart].T
+        dots = panel.scatter(x, y, s=120, c=means[query, apart], zorder=3, **style)
+        label_points(panel, [maps.channels.ch_names[i] for i in apart], points[apart], lift=7)
+        reach = max(1.15, np.abs(points).max() + 0.2)
+        panel.set(xlim=(-reach, reach), ylim=(-reach, reach))
         draw_head(panel)
         panel.set_title(f"query {query + 1}")
-    panels[0].figure.colorbar(shaded, ax=panels, label=SCALE, shrink=0.8)
+    extend = "max" if means.max() > style["vmax"] else "neither"
+    panels[0].figure.colorbar(dots, ax=panels, label=SCALE, shrink=0.8, extend=extend)
     return finish(panels[0], show)
 
 
@@ -102,8 +105,9 @@ def plot_queries_over_time(
     values, edges = _course(maps, index)
     n_queries, n_channels = values.shape[1:]
     order = np.argsort(-maps.channels.positions[:, 1], kind="stable")
-    panels = get_axes(axes, (8, 1.7 * n_queries + 0.5), (n_queries, 1), sharex=True)
-    ticks = np.unique(np.linspace(0, n_channels - 1, 10).round().astype(int))
+    ticks = np.arange(0, n_channels, 1 if n_channels <= 24 else math.ceil(n_channels / 16))
+    height = n_queries * max(1.2, 0.11 * len(ticks)) + 0.5
+    panels = get_axes(axes, (8, height), (n_queries, 1), sharex=True)
     top = np.nanpercentile(values, 99.5) * n_channels
     for query, panel in enumerate(panels):
         image = values[:, query, order].T * n_channels

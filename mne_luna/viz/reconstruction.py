@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..utils.checks import check_positive
+from ..utils.checks import check_positive, listing
 from .canvas import add_legend, finish, get_axes, literal
 
 if TYPE_CHECKING:
@@ -56,6 +56,12 @@ def plot_reconstruction(
         raise ValueError(
             "The two differ in channels or times. Pass the data and their reconstruction."
         )
+    if absent := [
+        name
+        for name in np.atleast_1d([] if picks is None else picks).tolist()
+        if name not in inst.ch_names
+    ]:
+        raise ValueError(f"picks must be names of channels, but {listing(absent)} is none.")
     original, filled = (_samples(one, picks, index) for one in (inst, reconstruction))
     hidden = (original != filled) & ~np.isnan(filled)
     if not hidden.any():
@@ -86,7 +92,11 @@ def plot_reconstruction(
     for row, where in enumerate(hidden):
         band = axes.fill_between(times[shown], -row - 0.5, -row + 0.5, where, color="0.92", lw=0)
     axes.set_yticks(-np.arange(len(rows)), [literal(names[row]) for row in rows])
-    axes.set(xlabel="time (s)", xlim=times[shown][[0, -1]], ylabel=f"{1e6 * spacing:.3g} µV apart")
+    axes.set(
+        xlabel="time (s)",
+        xlim=times[shown][[0, -1]],
+        ylabel=f"a row is {1e6 * spacing:.3g} µV high",
+    )
     add_legend(axes, [*handles, band], ["original", "reconstruction", "hidden"])
     return finish(axes, show)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..utils.checks import listing
 from .canvas import add_legend, finish, get_axes, literal, palette
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def plot_confusion(
     """
     from sklearn.metrics import confusion_matrix
 
-    names = np.union1d(y_true, y_pred) if classes is None else np.asarray(classes)
+    names = _class_names(np.union1d(y_true, y_pred), classes)
     counts = confusion_matrix(y_true, y_pred, labels=names)
     shares = counts / np.maximum(1, counts.sum(1, keepdims=True))
     side = min(10, 3.2 + 0.25 * len(names))
@@ -88,7 +89,7 @@ def plot_roc(
     from sklearn.metrics import auc, roc_curve
 
     truth, scores = np.asarray(y_true), np.asarray(probabilities)
-    names = np.unique(truth) if classes is None else np.asarray(classes)
+    names = _class_names(np.unique(truth), classes)
     if scores.shape != (len(truth), len(names)):
         raise ValueError(
             f"probabilities must have shape {(len(truth), len(names))}, a column for each of "
@@ -106,6 +107,15 @@ def plot_roc(
     axes.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
     add_legend(axes, lines, labels, "class (area)")
     return finish(axes, show)
+
+
+def _class_names(found: np.ndarray, classes: Sequence[Any] | None) -> np.ndarray:
+    names = found if classes is None else np.asarray(classes)
+    if strays := [label for label in found.tolist() if label not in names.tolist()]:
+        raise ValueError(
+            f"classes= lacks {listing(strays)}. List every label, as the data have it."
+        )
+    return names
 
 
 def plot_methods(scores: Mapping[str, Mapping[str, Any]], metric: str) -> "Figure":

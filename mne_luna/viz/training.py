@@ -38,6 +38,8 @@ def plot_training(
     if log is None:
         raise ValueError("There is no log: a frozen model is fitted without steps.")
     log = log if isinstance(log, np.ndarray) else read_log(Path(log))
+    if "validation_loss" not in (log.dtype.names or ()):
+        raise ValueError("log must be the log.csv of a run, or an estimator's log_.")
     is_pretraining = "masked" in (log.dtype.names or ())
     panels = get_axes(axes, (9 if is_pretraining else 5, 3.6), (1, 1 + is_pretraining))
     for prefix, label, style in (("", "training", "-"), ("validation_", "validation", ".-")):

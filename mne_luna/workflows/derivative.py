@@ -22,8 +22,8 @@ from ..utils.files import PathLike, check_format_version, file_stamp, find_deriv
 from ..utils.logs import progress_bar
 from ..utils.tables import differences, read_json, write_json
 from ..utils.threads import prefetched
+from .accounts import report_skipped
 from .folder import locked
-from .reports import report_skipped
 
 FORMAT_VERSION = 1
 # Recordings under way at once, so that one is read or written while another is computed.
@@ -58,6 +58,12 @@ class Derivative:
         """Return the file of a recording's result."""
         return self.path / f"{recording.stem}{self.suffix}"
 
+    def sidecars(self) -> Iterator[tuple[Recording, dict[str, Any]]]:
+        """Yield each recording that has a result, with its sidecar (keys in lower case)."""
+        for recording in self.recordings:
+            if (path := self.result(recording).with_suffix(".json")).exists():
+                yield recording, read_json(path)
+
     def update(
         self, plan: Plan, settings: dict[str, Any], device: torch.device, *, overwrite: bool
     ) -> None:
@@ -67,11 +73,10 @@ class Derivative:
             pending: list[Recording] = []
             if self.ranks.is_first:
                 stack.enter_context(locked(self.path))
-                pending = self._claim(settings, overwrite=overwrite)
+                pending = self._claim(plan, settings, overwrite=overwrite)
             else:
                 stack.enter_context(mne.use_log_level("error"))
-            # The ranks may be hours apart, and exchange nothing but names.
-            ranks = stack.enter_context(self.ranks.joined(torch.device("cpu"), in_step=False))
+            ranks = stack.enter_context(self.ranks.joined(torch.device("cpu")))
             own = ranks.from_first(pending)[ranks.rank :: ranks.size]
             outcomes = ranks.gather(dict(self._work_through(own, plan, IN_FLIGHT[device.type])))
             done = {name: outcome for some in outcomes for name, outcome in some.items()}
@@ -82,20 +87,22 @@ class Derivative:
             n_kept = len(self.recordings) - len(done)
             logger.info(f"Wrote {len(notes)} results to {self.path}; {n_kept} were up to date")
 
-    def _claim(self, settings: dict[str, Any], *, overwrite: bool) -> list[Recording]:
+    def _claim(self, plan: Plan, settings: dict[str, Any], *, overwrite: bool) -> list[Recording]:
         """Record the settings, unless results have others, and return what there is to do."""
         results, stored = find_derived(self.path, self.suffix), self._stored_settings()
         if results and overwrite:
+            self._check_any_opens(plan)
             for result in results:
                 result.with_suffix(".json").unlink(missing_ok=True)
                 result.unlink()
-            self.report.unlink(missing_ok=True)
         elif results and (changes := differences(stored, settings)):
             raise ValueError(
                 f"{self.path} holds results with other settings: {changes}. Repeat those, or pass "
                 "another out=, or overwrite=True to replace them all."
             )
         pending = [one for one in self.recordings if not self._is_up_to_date(one)]
+        if pending:
+            self.report.unlink(missing_ok=True)  # it would be out of date
         generator = {"Name": "mne-luna", "Version": __version__}
         write_json(
             self.description,
@@ -111,6 +118,15 @@ class Derivative:
             },
         )
         return pending
+
+    def _check_any_opens(self, plan: Plan) -> None:
+        """Keep a slip in the options from costing the earlier results."""
+        for recording in self.recordings:
+            if not isinstance(reason := _open(recording, plan)[1], str):
+                return
+        raise ValueError(
+            f"No recording is usable, so nothing was replaced. {recording.path}: {reason}"
+        )
 
     def _stored_settings(self) -> Mapping[str, Any]:
         """Return the folder's settings, if it is new or is ours."""
@@ -136,6 +152,8 @@ class Derivative:
                 f"{result} was made from {about.get('source')}, not from {recording.path}. Pass "
                 "another out=, or overwrite=True to replace all results."
             )
+        if about.get("bytes") != result.stat().st_size:
+            return False
         now = _stamps([*recording.parts(), *map(Path, stamps)])
         # Content that git-annex has dropped has not changed.
         dropped = {name for name, stamp in now.items() if stamp is None and Path(name).is_symlink()}
@@ -145,21 +163,12 @@ class Derivative:
         self, recordings: Sequence[Recording], plan: Plan, n_threads: int
     ) -> Iterator[tuple[str, list[str] | str]]:
         """Yield each recording's name with its notes, or with the reason for skipping it."""
-
-        def opened(recording: Recording) -> tuple[Recording, Compute | str, dict[str, Any]]:
-            stamps = _stamps(recording.parts())
-            try:
-                with reading_faults() as caught:
-                    inst = recording.read()
-                    compute = plan(recording, inst)
-            except UnusableError as error:
-                return recording, str(error), {}
-            stamps = _stamps([name for name in getattr(inst, "filenames", ()) if name]) | stamps
-            return recording, compute, {"Notes": notes_from(caught), "Stamps": stamps}
-
         bar = progress_bar(len(recordings), "Running the model", "recordings")
         done = prefetched(
-            lambda job: self._finish(*job), map(opened, recordings), n_threads, self.stop
+            lambda job: self._finish(*job),
+            (_open(one, plan) for one in recordings),
+            n_threads,
+            self.stop,
         )
         with mne.use_log_level("error"), closing(done):
             for outcome in done:
@@ -187,10 +196,24 @@ class Derivative:
             "format_version": FORMAT_VERSION,
             "Source": str(recording.path),
             **write(result),
+            "Bytes": result.stat().st_size,
             **about,
         }
         write_json(sidecar, about)  # last, as it is what marks the result as done
         return str(recording.path), about["Notes"]
+
+
+def _open(recording: Recording, plan: Plan) -> tuple[Recording, Compute | str, dict[str, Any]]:
+    """Return the recording, its work or else why there is none, and facts for its sidecar."""
+    stamps = _stamps(recording.parts())
+    try:
+        with reading_faults() as caught:
+            inst = recording.read()
+            compute = plan(recording, inst)
+    except UnusableError as error:
+        return recording, str(error), {}
+    stamps = _stamps([name for name in getattr(inst, "filenames", ()) if name]) | stamps
+    return recording, compute, {"Notes": notes_from(caught), "Stamps": stamps}
 
 
 def _stamps(paths: Sequence[Path]) -> dict[str, list[int] | None]:

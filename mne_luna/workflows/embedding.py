@@ -29,11 +29,11 @@ from ..inputs.windows import Windows
 from ..model.config import PATCH_SAMPLES, SFREQ
 from ..model.luna import Luna
 from ..model.pooling import Pool, segment_edges
-from ..utils.checks import check_count, check_flag, check_positive, check_span
+from ..utils.checks import check_count, check_flag, check_positive, check_span, listing
 from ..utils.files import PathLike
-from ..utils.tables import read_json
+from ..utils.logs import warn
 from .derivative import Compute, Derivative
-from .pages import write_embedding_report
+from .reports import write_embedding_report
 
 REPORTED_LAYOUTS = 3
 
@@ -148,7 +148,8 @@ def embed_files(
 
                 def write(path: Path) -> dict[str, Any]:
                     emb.save(path, overwrite=True)
-                    about = {"Shape": emb.shape, "Provenance": emb.provenance}
+                    about: dict[str, Any] = {"Shape": emb.shape, "Provenance": emb.provenance}
+                    about["Events"] = [] if emb.conditions is None else np.unique(emb.conditions)
                     return about | {"Channels": channels.to_dict()}
 
                 return write
@@ -156,6 +157,10 @@ def embed_files(
             return compute
 
         folder.update(plan, settings, device, overwrite=overwrite)
+        if names and folder.ranks.is_first:
+            found = {name for _, about in folder.sidecars() for name in about["events"]}
+            if absent := [name for name in names if name not in found]:
+                warn(f"No recording has a usable event named {listing(absent)}. Check events=.")
         if report and folder.ranks.is_first:
             layouts = _layouts(folder, cutter, network, how)
             write_embedding_report(
@@ -183,7 +188,13 @@ class _Cutter:
                 raise ValueError("It is cut into epochs already. Leave out events=.")
             return open_windows(inst, **self.options)
         has_table = bool(recording.bids and recording.bids.sidecars_of("events.tsv"))
-        events = events_of(recording.bids, inst, self.column) if self.names or has_table else []
+        events = []
+        try:
+            events = events_of(recording.bids, inst, self.column) if self.names or has_table else []
+        except ValueError as error:
+            if self.names:
+                raise
+            warn(f"The rows get no annotations: {error}")
         onsets, which = select_events(events, self.names) if self.names else (None, None)
         channels, windows = open_windows(inst, onsets=onsets, span=self.span, **self.options)
         if self.names and windows.events is not None and which is not None:
@@ -201,10 +212,8 @@ def _layouts(
 ) -> dict[str, QueryMaps]:
     """Return the queries on the start of one recording, for each of the commonest layouts."""
     by_layout: dict[tuple[str, ...], list[Recording]] = {}
-    for recording in folder.recordings:
-        if (sidecar := folder.result(recording).with_suffix(".json")).exists():
-            names = tuple(read_json(sidecar)["channels"]["ch_names"])
-            by_layout.setdefault(names, []).append(recording)
+    for recording, about in folder.sidecars():
+        by_layout.setdefault(tuple(about["channels"]["ch_names"]), []).append(recording)
     found = {}
     for recording, *_ in sorted(by_layout.values(), key=len, reverse=True)[:REPORTED_LAYOUTS]:
         with suppress(UnusableError), reading_faults():

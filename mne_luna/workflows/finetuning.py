@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,28 +13,26 @@ from ..datasets.corpus import Corpus, conformed
 from ..datasets.labels import Labelling, Labels, find_labels
 from ..datasets.published import check_apart, read_sides
 from ..datasets.sources import Data, PerRoot, Reading, split_data
-from ..datasets.study import TEST, TRAINING, VALIDATION, Division, Study
-from ..decoding.baselines import baseline_features
+from ..datasets.study import VALIDATION, Division, Study
 from ..decoding.estimators import as_estimator
 from ..decoding.fitting import Fitter
-from ..decoding.predictor import Predictor
 from ..inference.devices import choose_precision
 from ..inference.lending import model_digest, model_for_inference
 from ..inference.weights import model_name
-from ..inputs.conditions import Conditions
 from ..inputs.montages import Montage
 from ..inputs.passband import as_band
 from ..inputs.picking import Picks
 from ..inputs.recording import DEFAULT_WINDOW
 from ..model.luna import Luna
-from ..training.finetuning import Labelled
-from ..training.records import FileRecords
 from ..training.settings import Tuning
-from ..training.targets import Targets
 from ..utils.checks import check_count, check_flag
 from ..utils.files import PathLike
+from ..utils.tables import as_text
+from .caveats import caveats
+from .evaluation import Evaluation
+from .experiment import Experiment
 from .job import Job
-from .outcome import CHANCE, MODEL, Evaluation, Outcome, describe_division
+from .outcome import Outcome
 
 
 @verbose
@@ -95,7 +92,7 @@ def finetune(
     out : path-like
         The folder for the model, the split, the predictions, the metrics and the report.
     target : str
-        A column of events.tsv or of participants.tsv, or "task" for the task's name. If both
+        A column of events.tsv or of participants.tsv, or "task" or "session". If both
         tables have it, write "events:NAME" or "participants:NAME".
     classes : list | dict | None
         The values to use, or for each class's name its value or a list of them. By default,
@@ -145,7 +142,9 @@ def finetune(
     tuning = Tuning(**{field.name: given[field.name] for field in fields(Tuning)})
     labelling = Labelling(target, classes, kind, background, tmin, tmax, window)
     _check_options(data, folds, splits, resume=resume, overwrite=overwrite)
-    reading = Reading(picks, montage, reference, window or DEFAULT_WINDOW, as_band(passband))
+    reading = Reading(
+        picks, montage, reference, DEFAULT_WINDOW if window is None else window, as_band(passband)
+    )
     job = Job(
         data,
         out,
@@ -163,9 +162,7 @@ def finetune(
     with job.first_rank_speaks():
         labels = find_labels(files, labelling)
         table = None if splits is None else Path(splits).expanduser()
-        sides = None if table is None else read_sides(table, [file.subject for file in files])
-    if pool == "auto" and all(cuts.tmin is None for cuts in labels.cuts.values()):
-        tuning = replace(tuning, pool="mean")  # nothing ties these windows to a moment
+        sides, notes = read_sides(table, [file.subject for file in files]) if table else (None, [])
     if sides is not None and VALIDATION in sides:
         tuning = replace(tuning, refit=False)  # a published protocol does not train on it
     fixed = {"job": "finetune", "model_sha256": model_digest(model), "folds": folds}
@@ -178,23 +175,22 @@ def finetune(
             sides = sides[study.sources][study.windows.owners]
             check_apart(table, study.people, sides)
         division = Division.of(study, folds, sides, seed)
-        logger.info(describe_division(division))
+        logger.info(f"Windows of {labels.window:g} s:\n{as_text(division.counts())}")
         division.check()
         with (
             job.started(fixed, free, division.digest(), device, resume=resume),
             model_for_inference(model, device) as (start, _),
         ):
-            outcome = Outcome(job, division, target, start)
-            fitter = Fitter(tuning, device, precision, job.ranks)
-            predictor = _Experiment(job, division, fitter, start, model_name(model)).run(outcome)
+            notes += caveats(job, division, start)
+            outcome, fitter = Outcome(job, division), Fitter(tuning, device, precision, job.ranks)
+            predictor = Experiment(job, division, fitter, start, model_name(model)).run(outcome)
             # Some roots' channel options say nothing of other data.
             channels = {} if per_root else {"picks": picks, "montage": montage}
             params = {k: v for k, v in asdict(tuning).items() if k != "seed"} | channels
             params |= {"reference": reference, "passband": passband, "random_state": seed}
             estimator = as_estimator(predictor, model=model, **params)
-            if job.ranks.is_first:
-                estimator.save(job.folder.model, overwrite=True)
-            return job.ranks.from_first(outcome.write() if job.ranks.is_first else None)  # type: ignore[return-value]
+            job.ranks.on_first(lambda: estimator.save(job.folder.model, overwrite=True))
+            return job.ranks.on_first(lambda: outcome.write(target, notes))
 
 
 def _check_options(data: Data, folds: int | None, splits: PathLike | None, **flags: bool) -> None:
@@ -222,68 +218,3 @@ def _prepare(job: Job, labels: Labels, sides: np.ndarray | None) -> Corpus:
             job.sources[index] = source
         corpus.update(job.fill_cache(changed))
     return job.report(corpus)
-
-
-class _Experiment:
-    """Fits the model and the baselines in each fold."""
-
-    def __init__(
-        self, job: Job, division: Division, fitter: Fitter, start: Luna, name: str
-    ) -> None:
-        self.job, self.division, self.fitter, self.start = job, division, fitter, start
-        self.study, self.start_name = division.study, name
-        self.data = Labelled(self.study.windows, self.study.y)
-        self.each = [entry.conditions() for entry in self.study.entries]
-
-    def run(self, outcome: Outcome) -> Predictor:
-        """Give ``outcome`` each method's predictions, and return the model to keep."""
-        folds, is_first = self.division.folds, self.job.ranks.is_first
-        if is_first:
-            self.job.folder.fits.mkdir(exist_ok=True)
-            outcome.write_split()
-        electrodes = [conditions.electrodes for conditions in self.each]
-        features = baseline_features(self.study.windows, electrodes) if is_first else {}
-        for number, sides in enumerate(folds, start=1):
-            if len(folds) > 1:
-                logger.info(f"Fold {number} of {len(folds)}")
-            predictor = self._fit(sides, f"fold-{number}" if len(folds) > 1 else "final")
-            targets, test = predictor.targets, sides == TEST
-            with model_for_inference(predictor.network, self.fitter.device) as (network, _):
-                outputs = self.fitter.apply(network.classify, self.study.windows[test])
-            outcome.record(MODEL, test, targets.decode(outputs))
-            for name, table in features.items():
-                outcome.record(name, test, self._baseline(table, sides, targets))
-            outcome.record(CHANCE, test, targets.decode(np.zeros_like(outputs)))
-        if self.division.final is None:
-            return predictor
-        logger.info("Fitting the model to keep, on all folds")
-        return self._fit(self.division.final, "final")
-
-    def _fit(self, sides: np.ndarray, name: str) -> Predictor:
-        study, labels, folder = self.study, self.study.labels, self.job.folder.fits / name
-        used = np.isin(sides, [TRAINING, VALIDATION])
-        targets = Targets("classes", labels.classes or [])
-        if not labels.classes:
-            targets = Targets.for_values(["value"], study.y[used])
-        if self.job.ranks.is_first:
-            folder.mkdir(exist_ok=True)
-        conditions = Conditions.common(self.each)
-        network = self.fitter.fit(
-            self.start,
-            targets,
-            self.data[used],
-            sides[used] == VALIDATION,
-            FileRecords(folder),
-            around_events=conditions.around_events,
-        )
-        seen = np.unique(study.windows.owners[used])
-        subjects = self.job.subjects(study.sources[store] for store in seen)
-        entry: dict[str, Any] = {"job": "finetune", "init": self.start_name, "subjects": subjects}
-        network.history = [*self.start.history, entry]
-        return Predictor(network, targets, conditions, labels.events, labels.column, labels.spared)
-
-    def _baseline(self, features: np.ndarray, sides: np.ndarray, targets: Targets) -> np.ndarray:
-        used = np.isin(sides, [TRAINING, VALIDATION])
-        y, held = self.study.y[used], sides[used] == VALIDATION
-        probe = self.fitter.fit_baseline(features[used], targets, y, held)
-        return targets.decode(probe(features[sides == TEST]))

@@ -59,10 +59,15 @@ class RunFolder:
             lost = self.model.exists() and not self._has_state
             if resume and present and (lost or not self.settings.exists()):
                 raise FileExistsError(
-                    f"{self.path} cannot be resumed without {self.state.name} and "
-                    f"{self.settings.name}. To go on from its model, pass that as init= with "
-                    "another out=."
+                    f"{self.path} cannot be resumed without its state and {self.settings.name}. "
+                    "Start a new run from its model, with another out=."
                 )
+            if (
+                not present
+                and (self.path / "dataset_description.json").exists()
+                and self.skipped.exists()
+            ):
+                raise FileExistsError(f"{self.path} holds another kind of job. Pass another out=.")
             for path in self._run:
                 remove_leftovers(path)
             yield
@@ -76,7 +81,7 @@ class RunFolder:
         if changes := differences(stored, fixed):
             raise ValueError(
                 f"Cannot resume {self.path}: {changes}. Repeat the original options on "
-                "the same data, or start a new run from its model with init=."
+                "the same data, or start a new run from its model, with another out=."
             )
 
     def begin(self, settings: dict[str, Any], *, resume: bool) -> None:

@@ -11,7 +11,7 @@ from ..inputs.montages import Montage
 from ..inputs.picking import Picks
 from ..inputs.recording import DEFAULT_WINDOW
 from ..utils.checks import listing
-from .reports import summarise_notes
+from .accounts import summarise_notes
 
 
 @dataclass

@@ -18,8 +18,8 @@ from ..model.luna import Luna
 from ..training.ranks import Ranks
 from ..utils.files import PathLike
 from ..utils.logs import versions
+from .accounts import report_skipped
 from .folder import RunFolder
-from .reports import report_skipped
 
 
 class Job:

@@ -1,5 +1,6 @@
 """Applying a fitted model to files, or to a whole BIDS root, as one job."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ import mne
 import numpy as np
 import torch
 from mne.utils import verbose
+from sklearn.utils.validation import check_is_fitted
 
 from ..datasets.bids import Filter, Filters
 from ..datasets.events import events_of, select_events
@@ -34,7 +36,7 @@ AS_TRAINED = "as trained"
 
 @verbose
 def predict(
-    model: PathLike,
+    model: PathLike | SupervisedEstimator,
     data: PathLike | Sequence[PathLike],
     out: PathLike = "predictions",
     *,
@@ -50,7 +52,7 @@ def predict(
     event_column: str | None = None,
     reject_by_annotation: bool = True,
     device: str | torch.device = "auto",
-    precision: str = "float32",
+    precision: str = "auto",
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
 ) -> Path:
@@ -61,8 +63,8 @@ def predict(
 
     Parameters
     ----------
-    model : path-like
-        A file from :func:`finetune`, or from the ``save`` of a classifier or a regressor.
+    model : path-like | LunaClassifier | LunaRegressor
+        A fitted estimator, or its file, as from :func:`finetune`.
     data : path-like | list of path-like
         A BIDS root, or continuous recordings that MNE reads. They are only read.
     out : path-like
@@ -94,11 +96,12 @@ def predict(
     out : Path
         The folder, with a ``*_desc-luna_events.tsv`` for each recording.
     """
-    estimator = read_estimator(model)
+    estimator = read_estimator(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(estimator, SupervisedEstimator):
         raise ValueError(
-            f"{model} is a transformer, which predicts nothing. Pass a classifier's file."
+            f"A {type(estimator).__name__} predicts nothing. Pass a classifier or a regressor."
         )
+    check_is_fitted(estimator)
     predictor = estimator.predictor_
     names = None if events is None else [str(name) for name in np.atleast_1d(events)]
     if names is None and predictor.conditions.around_events:
@@ -122,7 +125,12 @@ def predict(
     folder = Derivative(recordings, out, SUFFIX)
     device = folder.ranks.device(device)
     how: dict[str, Any] = {"device": device, "precision": choose_precision(precision, device)}
-    settings |= {"job": "predictions", "model_sha256": model_digest(model), "step": step}
+    settings |= {
+        "job": "predictions",
+        "model_sha256": model_digest(predictor.network),
+        "step": step,
+    }
+    settings["predictor"] = predictor.to_dict()
     settings |= {"events": names, "event_column": event_column, "precision": how["precision"]}
     settings |= {"reject_by_annotation": reject_by_annotation}
 

@@ -29,8 +29,8 @@ from ..utils.files import PathLike, atomic_write
 from ..utils.logs import warn
 from ..viz.canvas import off_screen
 from ..viz.training import plot_training
+from .accounts import report_split
 from .job import Job
-from .reports import report_split
 
 
 @verbose

@@ -32,7 +32,7 @@ from ..helpers import (
 def entries(data, cache, n_jobs=None, **options):
     reading = Reading(**{"picks": None, "montage": None, "reference": None, "window": 2} | options)
     sources = find_sources(data, Filters(*[None] * 5), reading, None)
-    found = build_corpus(sources, cache, n_jobs=n_jobs).entries
+    found = build_corpus(dict(enumerate(sources)), cache, n_jobs=n_jobs).entries
     return [found[index] for index in range(len(sources))]
 
 

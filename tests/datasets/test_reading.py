@@ -103,7 +103,7 @@ def test_unusable_recordings_are_skipped_with_reasons(tmp_path):
         assert reason in found
     assert set(inspect_files(root, window=2).skipped) == {n for n in skipped if "sub-flat" not in n}
     assert snapshot(root) == before
-    with pytest.raises(ValueError, match="None of the 1 recordings.*datalad"):
+    with pytest.raises(ValueError, match="sub-link.*datalad"):
         run(root, tmp_path / "none", subjects="link")
 
 

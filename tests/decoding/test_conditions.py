@@ -4,6 +4,7 @@ import datetime
 
 import mne
 import numpy as np
+import pandas as pd
 import pytest
 
 from mne_luna import LunaClassifier, LunaRegressor, LunaTransformer
@@ -147,3 +148,32 @@ def test_annotations_that_are_the_target_reject_nothing(tiny):
     raw = rhythmic_raw([0, 1, 1, 0])
     raw.set_annotations(mne.Annotations([1, 3], [2, 1], ["bad_Muscle", "BAD_other"]))
     assert list(clf.annotate(raw).description) == ["clean", "BAD_muscle", "BAD_muscle", "unscored"]
+
+
+def test_a_target_annotation_is_known_by_its_event_or_its_column(tiny):
+    epochs, y = trials()
+    epochs.events[:, 2], epochs.event_id = y, {"clean": 0, "BAD_eye": 1}
+    raw = rhythmic_raw([0, 1]).set_annotations(mne.Annotations(1, 1, "BAD_eye"))
+    by_code = LunaClassifier(tiny, frozen=True).fit(epochs, y)
+    assert list(by_code.annotate(raw).description) == ["0", "1"]
+    table = pd.DataFrame({"calm": 1 - y, "BAD_eye": y})
+    by_column = LunaClassifier(tiny, frozen=True).fit(trials()[0], table)
+    assert list(by_column.annotate(raw).description) == ["calm", "BAD_eye"]
+
+
+def test_a_model_fitted_on_an_array_annotates_only_if_it_knows_tmin(tiny):
+    epochs, raw = around(cued(Y), -1, 1)[:40], cued([1, 0, 0, 1], seed=1)
+    events = np.array([[200 * t, 0, 1] for t in (1, 3, 5, 7)])
+    clf = LunaClassifier(tiny, info=epochs.info, frozen=True).fit(epochs.get_data(), Y)
+    with pytest.raises(ValueError, match="with tmin="):
+        clf.annotate(raw, events)
+    marks = clf.set_params(tmin=-1).fit(epochs.get_data(), Y).annotate(raw, events)
+    assert list(marks.description) == list("1001") and marks.onset[0] == 0
+
+
+def test_other_electrodes_are_never_taken_in_silence(tiny, sliding):
+    features = LunaTransformer(tiny, picks=[0, 1]).fit(trials()[0])
+    with pytest.raises(ValueError, match="gives 'F3', 'F7' here"):
+        features.transform(trials(names=NAMES[::-1])[0])
+    with pytest.warns(RuntimeWarning, match="none of the training channels"):
+        sliding.predict(trials(names=["O1", "O2"])[0])

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import signal
 
 import mne
 import numpy as np
@@ -15,13 +16,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 from sklearn.utils.validation import check_is_fitted, validate_data
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import mne_luna
 from mne_luna import LunaClassifier, LunaRegressor, LunaTransformer, read_estimator
 
 from ..helpers import TEN_TWENTY, assert_same_rows
-from ..labelled import NAMES, rhythmic_raw, trials
+from ..labelled import NAMES, after_each_step, rhythmic_raw, trials
 
 TRAIN, Y = trials()
 TEST, Y_TEST = trials(seed=1)
@@ -164,7 +164,7 @@ def test_each_block_learns_more_slowly_than_the_next():
     def note(optimizer, *_):
         rates.update({id(p): g["lr"] for g in optimizer.param_groups for p in g["params"]})
 
-    with register_optimizer_step_post_hook(note):
+    with after_each_step(note):
         fitted = LunaClassifier(model, max_passes=1, layer_decay=0.5).fit(TRAIN, Y).model_
     stages = [fitted.classifier, fitted.blocks[1], fitted.blocks[0], fitted.waveform]
     found = np.array([rates[id(next(stage.parameters()))] for stage in stages])
@@ -286,8 +286,8 @@ class OnTables:
         X = np.tanh(validate_data(self, X, reset=reset, dtype=float) / 2)[:, :5]
         waves = np.sin(2 * np.pi * np.outer(np.arange(1, 7), np.arange(40) / 40))
         noise = np.random.default_rng(0).standard_normal(40)  # or empty bins have random phases
-        signal = X @ waves[: X.shape[1]] + 2 * waves[5] + 0.3 * noise
-        return mne.EpochsArray(signal[:, None], mne.create_info(NAMES[:1], 256.0, "eeg"))
+        samples = X @ waves[: X.shape[1]] + 2 * waves[5] + 0.3 * noise
+        return mne.EpochsArray(samples[:, None], mne.create_info(NAMES[:1], 256.0, "eeg"))
 
     def fit(self, X, y=None):
         return super().fit(self._as_eeg(X, reset=True), y)
@@ -352,3 +352,26 @@ def test_scikit_learns_checks(tiny, tmp_path, kind):
                 failed[name] = str(error)[:300]
     assert n_run > 30
     assert failed == {}
+
+
+def test_without_balancing_a_sample_keeps_the_classes_shares(tiny, monkeypatch):
+    monkeypatch.setattr("mne_luna.decoding.fitting.MAX_WINDOWS", 100)
+    epochs = mne.make_fixed_length_epochs(rhythmic_raw([-1] * 500, 0.2), 0.2)
+    y = np.arange(500) % 10 == 0
+    assert (
+        probe(tiny, class_weight=None, refit=False)
+        .fit(epochs, y)
+        .predict_proba(epochs)[:, 1]
+        .mean()
+        < 0.2
+    )
+
+
+def test_a_signal_that_the_program_ignores_does_not_pass_for_the_end_of_training(tiny):
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    hook = after_each_step(lambda _: signal.raise_signal(signal.SIGINT))
+    try:
+        with hook, pytest.raises(KeyboardInterrupt):
+            LunaClassifier(tiny).fit(TRAIN, Y)
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -25,7 +25,7 @@ def test_class_metrics_are_scikit_learns(n_classes, seed):
             "auroc": metrics.roc_auc_score(hot[:, ranked], p[:, ranked]),
             "auc_pr": metrics.average_precision_score(hot[:, ranked], p[:, ranked]),
             "kappa": metrics.cohen_kappa_score(y, guess),
-            "f1": metrics.f1_score(y, guess, average="macro"),
+            "f1": metrics.f1_score(y, guess, average="binary" if n_classes == 2 else "macro"),
         }
     )
 

@@ -162,7 +162,7 @@ def test_auto_takes_the_gpu_and_agrees_with_the_cpu(base):
         (simulate(sfreq=10), {}, "too low"),
         (simulate([f"E{i}" for i in range(2049)], 1), {}, "limit of 2048"),
         (RAW, {"window": 50}, "window=40"),
-        (RAW, {"window": 601}, "limit for 8 channels is 600 s"),
+        (RAW, {"window": 601}, "limit is 600 s"),
         (RAW, {"window": "5"}, "number of seconds"),
         (RAW, {"step": 0}, "positive"),
         (RAW, {"step": np.nan}, "positive"),

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import mne_luna
@@ -19,6 +20,7 @@ def note_results(event, args):
 sys.addaudithook(note_results)
 options = {"target": "trial_type", "tmax": 1, "folds": 2, "max_passes": 2, "batch_size": 4}
 found = mne_luna.finetune(root, folder / "run", model=model, device="cpu", **options)
+time.sleep(os.environ["RANK"] == "1")  # ranks seldom reach a second job together
 mne_luna.embed_files(root, folder / "shared", model, device="cpu")
 seen = {"metrics": found.metrics, "embedded": sorted(embedded)}
 (folder / f"rank{os.environ['RANK']}.json").write_text(json.dumps(seen))

@@ -145,9 +145,9 @@ def test_nccl_starts_under_torchrun(tmp_path):
         "import torch, torch.distributed as dist\n"
         "from mne_luna.training.ranks import Ranks\n"
         "ranks = Ranks.from_environment()\n"
-        "with ranks.joined(device := ranks.device('cuda')):\n"
-        "    dist.all_reduce(x := torch.ones(1, device=device))\n"
-        "    assert 'nccl' in dist.get_backend_config() and x.item() == ranks.size\n"
+        "with ranks.joined(device := ranks.device('cuda')) as ranks:\n"
+        "    dist.all_reduce(x := torch.ones(1, device=device), group=ranks.group)\n"
+        "    assert 'nccl' in dist.get_backend_config(ranks.group) and x.item() == ranks.size\n"
     )
     torchrun(torch.cuda.device_count(), script)
 

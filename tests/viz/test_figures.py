@@ -98,3 +98,12 @@ def test_confusion_and_roc():
     assert f"{AWKWARD[1]} (0.67)" in texts(
         viz.plot_roc(truth, np.column_stack([1 - second, second]))
     )
+    with pytest.raises(ValueError, match="classes= lacks"):
+        viz.plot_confusion(truth, guess, classes=AWKWARD[:1])
+
+
+def test_figures_have_whole_pixels_as_a_report_needs(tiny):
+    figure = mne_luna.query_maps(simulate(TEN_TWENTY, 5), "mini").plot()
+    assert (figure.get_size_inches() * 100).astype(int).tolist() == (
+        figure.get_size_inches() * 100
+    ).tolist()

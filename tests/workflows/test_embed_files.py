@@ -1,9 +1,11 @@
+import copy
 import json
 import shutil
 
 import mne
 import numpy as np
 import pytest
+import torch
 
 import mne_luna
 from mne_luna import embed_files, read_embeddings
@@ -213,3 +215,29 @@ def test_predicting_on_a_file(tmp_path, out, tiny):
 def test_mistakes(root, out, tiny, options, message):
     with pytest.raises(ValueError, match=message):
         embed_files(root, out, tiny, **options)
+
+
+def test_a_slip_costs_no_results_and_a_damaged_one_is_made_again(root, out, tiny):
+    first = results(embed_files(root, out, tiny))
+    with pytest.raises(ValueError, match="nothing was replaced.*'Czz'"):
+        embed_files(root, out, tiny, picks="Czz", overwrite=True)
+    assert results(out) == first
+    next(out.rglob("*.npz")).write_bytes(b"cut short")
+    assert len(read_embeddings(embed_files(root, out, tiny))) == 12
+
+
+def test_faults_in_events_are_told_but_cost_no_recording(root, out, tiny):
+    path = recording(root, "01")
+    table = write_table(recording(root, "01", suffix="events.tsv"), [["onset", "value"], [2, "go"]])
+    with pytest.warns(RuntimeWarning, match="usable event named 'stpo'"):
+        embed_files(path, out, tiny, events=["go", "stpo"], tmax=1)
+    write_table(table, [["onset", "value"], ["n/a", "go"]])
+    with pytest.warns(RuntimeWarning, match="no annotations"):
+        assert len(read_embeddings(embed_files(path, out, tiny, overwrite=True))) == 4
+
+
+def test_the_machines_fault_is_not_taken_for_the_recordings(root, out, tiny):
+    model = copy.deepcopy(tiny)
+    model.norm.register_forward_pre_hook(lambda _, x: torch.zeros(1))  # torch then raises
+    with pytest.raises(RuntimeError, match="normalized_shape"):
+        embed_files(root, out, model)

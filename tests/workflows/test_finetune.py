@@ -1,3 +1,4 @@
+import copy
 import json
 import signal
 
@@ -6,14 +7,22 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import mne_luna
 from mne_luna.datasets import folds
 
 from ..bids import read_rows, recording, run, snapshot
 from ..helpers import TEN_TWENTY
-from ..labelled import rhythmic_raw, score, tune, write_raw, write_run, write_table, write_trials
+from ..labelled import (
+    after_each_step,
+    rhythmic_raw,
+    score,
+    tune,
+    write_raw,
+    write_run,
+    write_table,
+    write_trials,
+)
 
 CUES = {"target": "trial_type", "tmax": 1}
 
@@ -288,7 +297,7 @@ def test_an_interrupted_job_resumes_to_the_same_model(root, out, tmp_path, tiny)
         if len(steps) == 5:
             signal.raise_signal(signal.SIGINT)
 
-    with register_optimizer_step_post_hook(interrupt), pytest.raises(KeyboardInterrupt):
+    with after_each_step(interrupt), pytest.raises(KeyboardInterrupt):
         tune(root, out, tiny, **options)
     with pytest.raises(FileExistsError, match="resume=True"):
         tune(root, out, tiny, **options)
@@ -312,3 +321,53 @@ def test_baselines_line_up_the_electrodes_of_different_caps(root, out, tiny):
         events = [["onset", "value"], *((i, i % 2) for i in range(16))]
         write_table(recording(root, subject, suffix="events.tsv"), events)
     assert score(tune(root, out, tiny, target="value", tmax=1), method="band power") == 1
+
+
+def test_knowing_nothing_gives_no_correlation_across_folds_and_the_encoder_runs_once(
+    root, out, tiny
+):
+    ages = [18, 19, 20] * 3
+    for subject in range(9):
+        write_run(root, subject, [-1] * 4)
+    write_table(root / "participants.tsv", [["participant_id", "age"], *enumerate(ages)])
+    model, seen = copy.deepcopy(tiny), []
+    model.norm.register_forward_hook(lambda module, x, latent: seen.append(len(latent)))
+    found = tune(root, out, model, target="age", window=2, folds=9)
+    assert found.metrics["classes"] is None and sum(seen) == 18
+    assert score(found, "r", "chance") == score(found, "r", "chance", "recordings") == 0
+
+
+def test_other_events_are_no_background(root, out, tiny):
+    for subject in "123":
+        write_run(
+            root, subject, [-1, 0, 1, 2, -1], [(1, 1, "eye"), (2, 1, "muscle"), (3, 1, "n/a")]
+        )
+    tune(root, out, tiny, target="trial_type", classes="eye", background="clean")
+    truth = [(row["onset"], row["true"]) for row in read_rows(out / "predictions.tsv")]
+    assert truth == [("0.0", "clean"), ("1.0", "eye"), ("4.0", "clean")]
+
+
+def test_stage_markers_give_a_model_that_needs_no_events(root, out, tiny, tmp_path):
+    for subject in "123":
+        events = [(2 * i, "n/a", "WR"[i % 2]) for i in range(8)]  # two lie beyond the end
+        write_run(root, subject, [0, 1] * 3, events, seconds=2)
+    with pytest.warns(RuntimeWarning, match="events lie beyond the end"):
+        found = tune(root, out, tiny, target="trial_type", tmax=2)
+    assert "6 of 24 labelled windows were left out" in repr(found)
+    assert "no early stopping" not in repr(found)
+    night = write_raw(tmp_path / "night.edf", rhythmic_raw([1, 1, 0], 2))
+    tables = mne_luna.predict(mne_luna.read_estimator(found.model), night, out / "new")
+    assert [row["trial_type"] for row in read_rows(next(tables.glob("*_events.tsv")))] == list(
+        "RRW"
+    )
+
+
+def test_chance_is_for_the_classes_that_are_tested(root, out, tiny, tmp_path):
+    write_trials(root, "1", ("a", "b", "stray"))
+    write_trials(root, "2", ("a", "b"))
+    rows = [["participant_id", "split"], [1, "train"], [2, "test"], ["sub-O3", "test"]]
+    found = tune(root, out, tiny, splits=write_table(tmp_path / "split.tsv", rows), **CUES)
+    assert score(found, method="chance") == 0.5
+    assert all(
+        text in repr(found) for text in ("no window of 'stray'", "'sub-O3'", "no early stopping")
+    )
