@@ -13,30 +13,31 @@ from mne_luna.model.config import SIZES
 
 
 @pytest.fixture
-def score(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "recipes" / "mini")
-    return importlib.import_module("score")
+def recipe(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "recipes")
+    return importlib.import_module
 
 
-def test_it_is_small_and_never_saw_the_held_out_subjects(score):
+def test_it_is_small_and_never_saw_the_held_out_subjects(recipe):
     model = mne_luna.load_model("mini")
     assert MINI.stat().st_size <= 5e6
     assert model.config == SIZES["mini"]
     assert model.history[0]["init"] is None
     seen = {s for job in model.history for some in job["subjects"].values() for s in some}
-    held = {f"{name}{s:02}" for name, some in score.physionet.HELD_OUT.items() for s in some}
+    held = {f"{name}{s:02}" for name, some in recipe("physionet").HELD_OUT.items() for s in some}
     assert len(seen) == 24 and len(held) == 10 and not seen & held
 
 
 @pytest.mark.parametrize("name", ["imagery", "arithmetic"])
-def test_it_fills_in_held_out_subjects(score, recordings, name):
-    sets = score.physionet
+def test_it_fills_in_held_out_subjects(recipe, recordings, name):
+    sets = recipe("physionet")
     files = getattr(sets, f"{name}_files")
     raws = [sets.read(p) for s in sets.HELD_OUT[name] for p in files(recordings, s).values()]
-    assert score.masked_ratio(mne_luna.load_model("mini"), raws) < 0.45
+    assert recipe("score_mini").masked_ratio(mne_luna.load_model("mini"), raws) < 0.45
 
 
-def test_it_tells_left_from_right_in_held_out_subjects(score, recordings):
+def test_it_tells_left_from_right_in_held_out_subjects(recipe, recordings):
+    score = recipe("probe_mini")
     embs = [
         mne_luna.embed(score.imagery(recordings, subject)["1", "2"], "mini", pool=4)
         for subject in range(1, 19)

@@ -57,6 +57,9 @@ figure = emb.plot(color=alpha, show=False)
 figure.axes[1].set_ylabel("occipital alpha (dB)")
 
 # %%
+# The two states overlap, and the first component follows the alpha power. So the model picks up the
+# rhythm, which comes and goes, rather than the state of the eyes.
+#
 # Use the rows
 # ------------
 # ``emb`` works as an array in NumPy and scikit-learn. It can also become a table, or be saved with

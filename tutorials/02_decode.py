@@ -74,12 +74,12 @@ for name, step in features.items():
     print(f"{name}: {scores[name].mean():.2f}")
 
 # %%
-_, axes = plt.subplots(figsize=(6, 3.6), layout="constrained")
+_, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")
 axes.plot(list(scores), list(scores.values()), "o-", color="0.7", label=["a subject"] + [None] * 5)
 axes.plot(list(scores), [s.mean() for s in scores.values()], "k_", ms=40, mew=3)
 axes.axhline(0.5, color="C3", linestyle=":", label="chance")
 axes.set(ylabel="balanced accuracy", xmargin=0.2)
-axes.legend(frameon=False, loc="lower left")
+axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 # %%
 # With ``"mini"``, LUNA decodes the side well above chance, but only if it keeps the time course, as

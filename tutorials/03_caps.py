@@ -75,14 +75,14 @@ for test in trials:
         logits = classifier.decision_function(test.copy().pick(picks))
         scores[name].append(roc_auc_score(test.events[:, 2], logits))
 
-_, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")
+_, axes = plt.subplots(figsize=(8, 3.6), layout="constrained")
 axes.plot(list(scores), list(scores.values()), "o-", color="0.7", label=["a subject"] + [None] * 5)
 axes.plot(list(scores), [np.mean(s) for s in scores.values()], "k_", ms=40, mew=3)
 axes.axhline(0.5, color="C3", linestyle=":", label="chance")
 axes.set(ylabel="area under the ROC curve", xmargin=0.15)
-axes.legend(frameon=False, loc="lower left")
+axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 print({name: round(float(np.mean(some)), 2) for name, some in scores.items()})
 
 # %%
-# The classifier runs on every cap, but running is not the same as working: how well it does
-# depends on the electrodes that are left. Test on the cap that you mean to use.
+# Here the clinical cap loses nothing. Four electrodes do lose some, and more at the back of the
+# head than near the eyes. A classifier runs on any cap, but test it on the one that you will use.

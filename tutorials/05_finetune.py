@@ -53,8 +53,8 @@ print(f"Accuracy on {len(truth)} trials of subject 18: {classifier.score(epochs,
 mne_luna.viz.plot_confusion(truth, classifier.predict(epochs))
 
 # %%
-# One person is a thin test. :doc:`../finetuning` cross-validates over everyone, with intervals and
-# baselines.
+# One person is a thin test: in :doc:`02_decode`, some score far lower. :doc:`../finetuning`
+# cross-validates over everyone, with intervals and baselines.
 #
 # Annotate the recording
 # ----------------------

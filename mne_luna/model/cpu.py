@@ -33,6 +33,15 @@ def has_bfloat16() -> bool:
     return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Free a block so large that glibc reuses smaller ones from then on.
+
+    Otherwise it returns them to the system, and each costs its page faults again.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 def map_on_cores(
     function: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 0
 ) -> Generator[Result, None, None]:
@@ -41,6 +50,7 @@ def map_on_cores(
     A worker per core keeps its data in that core's cache and never waits for the others
     between operators. At most ``ahead`` items are in flight (two per worker by default).
     """
+    keep_freed_memory()
     n_workers = torch.get_num_threads()
     items = iter(items)
     first = list(islice(items, 2))
@@ -56,9 +66,6 @@ def map_on_cores(
 @cache
 def _pool(n_workers: int, pid: int) -> ThreadPoolExecutor:
     """Start the workers; ``pid`` is in the key because threads do not survive a fork."""
-    # Once glibc has freed a block this large, it reuses smaller ones and stops returning
-    # them to the system, where each would cost its page faults again.
-    torch.empty(31 * 2**20, dtype=torch.uint8)
     ready = threading.Barrier(n_workers)
 
     def use_one_thread(_: int) -> None:

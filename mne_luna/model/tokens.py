@@ -61,8 +61,9 @@ class WaveformEmbedding(nn.Sequential):
 
     def forward(self, patches: Tensor) -> Tensor:
         x = super().forward(patches.flatten(1, 2).mT)
-        step_major = x.unflatten(1, (-1, 4)).permute(0, 3, 2, 1)
-        return step_major.reshape(*patches.shape[:3], -1)
+        # Moving whole rows, then a plain transpose, is far faster than one copy that does both.
+        step_major = x.unflatten(1, (-1, 4)).permute(2, 1, 0, 3).reshape(x.shape[1], -1)
+        return step_major.T.contiguous().view(*patches.shape[:3], -1)
 
 
 class SpectrumEmbedding(nn.Module):

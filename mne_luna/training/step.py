@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ..inference.devices import autocast
 from ..model import noise
-from ..model.cpu import map_on_cores
+from ..model.cpu import keep_freed_memory, map_on_cores
 from ..model.luna import Luna
 from ..model.passes import windows_per_pass
 from .ranks import Ranks
@@ -59,6 +59,7 @@ class Stepper:
         self.task, self.settings, self.ranks = task, settings, ranks
         self.device, self.precision = device, precision
         self.module = ranks.wrap(task.module.to(device))
+        keep_freed_memory()
         # Each worker makes a whole gradient, which pays only for a few windows or more.
         alone = device.type == "cpu" and ranks.size == 1
         n_cores = torch.get_num_threads()

@@ -21,14 +21,14 @@ def flatten_head(positions: np.ndarray) -> np.ndarray:
     return np.column_stack([radius * np.cos(azimuth), radius * np.sin(azimuth)])
 
 
-def draw_head(axes: "Axes") -> None:
+def draw_head(axes: "Axes", colour: str = "0.3") -> None:
     """Draw the outline, with nose and ears, in place of the axes' frame."""
     angles = np.linspace(0, 2 * np.pi, 120)
     x, y = np.cos(angles), np.sin(angles)
     nose = [-0.12, 0, 0.12], [0.993, 1.12, 0.993]
     ear = 0.99 + 0.08 * np.sin(angles / 2), 0.15 * np.cos(angles / 2)
     for outline in ((x, y), nose, ear, (-ear[0], ear[1])):
-        axes.plot(*outline, color="0.3", linewidth=1)
+        axes.plot(*outline, color=colour, linewidth=1)
     axes.set_aspect("equal")
     axes.set_axis_off()
 

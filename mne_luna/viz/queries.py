@@ -70,7 +70,7 @@ def plot_queries(
         label_points(panel, [maps.channels.ch_names[i] for i in apart], points[apart], lift=7)
         reach = max(1.15, np.abs(points).max() + 0.2)
         panel.set(xlim=(-reach, reach), ylim=(-reach, reach))
-        draw_head(panel)
+        draw_head(panel, "0.7" if on_scalp.any() else "0.3")
         panel.set_title(f"query {query + 1}")
     extend = "max" if means.max() > style["vmax"] else "neither"
     panels[0].figure.colorbar(dots, ax=panels, label=SCALE, shrink=0.8, extend=extend)

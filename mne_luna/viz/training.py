@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MAX_POINTS = 100  # steps are averaged in groups: single batches are noisy
+MAX_POINTS = 40  # steps are averaged in groups: single batches are noisy
 
 
 def plot_training(
