@@ -24,8 +24,8 @@ class Event(NamedTuple):
 
 
 def value_key(value: object) -> str:
-    """Return what stays of a value when a spreadsheet changes its case, spaces or zeros."""
-    text = " ".join(str(value).split()).casefold()
+    """Return what stays of a value whatever its case, spaces, zeros and full stop."""
+    text = " ".join(str(value).split()).casefold().removesuffix(".")
     return text if (found := as_number(text)) is None else f"{found:.15g}"
 
 

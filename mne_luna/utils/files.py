@@ -57,6 +57,6 @@ def check_format_version(fname: PathLike, found: object, current: int) -> None:
     """Refuse a file in a format that this release does not know."""
     if found != current:
         raise ValueError(
-            f"{fname} has format version {found}, but this mne-luna reads version "
+            f"{fname} has format version {found!r}, but this mne-luna reads version "
             f"{current}. Upgrade mne-luna to open it."
         )

@@ -234,7 +234,7 @@ def test_tables_as_spreadsheets_save_them_give_the_same_labels(root, tmp_path, t
     for subject in "13":
         path = recording(root, subject, suffix="events.tsv")
         rows = [row.split("\t") for row in path.read_text().splitlines()[1:]]
-        spelled = {"1": "1,0", "2": " 02", "None": "NONE", "n/a": "#N/A"}
+        spelled = {"1": "1,0", "2": " 02", "None": "NONE.", "n/a": "#N/A"}
         lines = [f"{onset},0;;{spelled[value]}" for onset, _, value in rows[::-1]]
         path.write_text("\r\n".join(["Onset;Duration;Trial Type", ";;", *lines]), "utf-8-sig")
     assert tune(root, tmp_path / "untidy", tiny, **CUES).metrics == clean.metrics
