@@ -48,11 +48,14 @@ class Prober:
         features, y = validation
         if not len(y):
             return self.fit(training, PENALTIES[0])
+        # Each at its best confidence, or easy validation subjects would favour the boldest.
+        scales = [1.0] if self.targets.kind == "values" else np.geomspace(1 / 8, 8, 13).tolist()
         probes: list[Probe] = []
         for penalty in PENALTIES:
             probe = self.fit(training, penalty)
-            loss = self.targets.loss(torch.from_numpy(probe(features)), *self._truth(y))
-            probes.append(replace(probe, loss=float(loss)))
+            outputs, truth = torch.from_numpy(probe(features)), self._truth(y)
+            loss = min(float(self.targets.loss(scale * outputs, *truth)) for scale in scales)
+            probes.append(replace(probe, loss=loss))
             if len(probes) > 2 and preferred(probes) is not probes[-1]:
                 break  # still less of a penalty would not help
         return preferred(probes)
