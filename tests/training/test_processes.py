@@ -34,6 +34,11 @@ def torchrun(n_ranks, *arguments, **variables):
     subprocess.run(command, env=os.environ | variables, check=True, timeout=200)
 
 
+def heed_ctrl_c():
+    """Undo what a shell does to a job in the background, which would hand it on."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def wait_for(condition, process):
     deadline = time.monotonic() + 200
     while not condition():
@@ -88,7 +93,8 @@ def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
         (signal.SIGKILL, past(60), -9),  # as it saves the state of that step
     ]
     for number, moment, status in stops:
-        with subprocess.Popen([*COMMAND, *job, "--quiet"], stderr=subprocess.PIPE) as process:
+        options = {"stderr": subprocess.PIPE, "preexec_fn": heed_ctrl_c}
+        with subprocess.Popen([*COMMAND, *job, "--quiet"], **options) as process:
             wait_for(moment, process)
             process.send_signal(number)
             assert b"Traceback" not in process.communicate(timeout=200)[1]
