@@ -43,7 +43,11 @@ def keep_freed_memory() -> None:
 
 
 def map_on_cores(
-    function: Callable[[Item], Result], items: Iterable[Item], *, ahead: int = 0
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    ahead: int = 0,
+    stop: threading.Event | None = None,
 ) -> Generator[Result, None, None]:
     """Map lazily and in order, on as many single-threaded workers as torch has threads.
 
@@ -60,7 +64,7 @@ def map_on_cores(
         yield from map(function, items)
     else:
         pool = _pool(n_workers, os.getpid())
-        yield from map_ahead(pool, function, items, ahead or 2 * n_workers)
+        yield from map_ahead(pool, function, items, ahead or 2 * n_workers, stop)
 
 
 @cache

@@ -16,6 +16,7 @@ from ..datasets.files import Recording
 from ..datasets.sources import check_outside
 from ..datasets.survey import UnusableError, notes_from, reading_faults, skipping_faults
 from ..inputs.recording import Instance
+from ..model.cpu import map_on_cores
 from ..training.ranks import Ranks
 from ..utils.checks import check_flag
 from ..utils.files import PathLike, check_format_version, file_stamp, find_derived, remove_leftovers
@@ -28,6 +29,8 @@ from .folder import locked
 FORMAT_VERSION = 1
 # Recordings under way at once, so that one is read or written while another is computed.
 IN_FLIGHT = {"cpu": 2, "cuda": 4}
+# With so many, each core takes whole recordings, whose few windows are then not split further.
+MANY_PER_CORE = 8
 
 Write = Callable[[Path], dict[str, Any]]  # writes a result, and returns what its sidecar says
 Compute = Callable[[], Write]  # runs in any thread
@@ -78,7 +81,7 @@ class Derivative:
                 stack.enter_context(mne.use_log_level("error"))
             ranks = stack.enter_context(self.ranks.joined(torch.device("cpu")))
             own = ranks.from_first(pending)[ranks.rank :: ranks.size]
-            outcomes = ranks.gather(dict(self._work_through(own, plan, IN_FLIGHT[device.type])))
+            outcomes = ranks.gather(dict(self._work_through(own, plan, device)))
             done = {name: outcome for some in outcomes for name, outcome in some.items()}
             self.skipped = {k: v for k, v in sorted(done.items()) if isinstance(v, str)}
             notes = {k: v for k, v in done.items() if isinstance(v, list)}
@@ -160,16 +163,17 @@ class Derivative:
         return all(stamps.get(name) == stamp for name, stamp in now.items() if name not in dropped)
 
     def _work_through(
-        self, recordings: Sequence[Recording], plan: Plan, n_threads: int
+        self, recordings: Sequence[Recording], plan: Plan, device: torch.device
     ) -> Iterator[tuple[str, list[str] | str]]:
         """Yield each recording's name with its notes, or with the reason for skipping it."""
         bar = progress_bar(len(recordings), "Running the model", "recordings")
-        done = prefetched(
-            lambda job: self._finish(*job),
-            (_open(one, plan) for one in recordings),
-            n_threads,
-            self.stop,
-        )
+        opened = (_open(one, plan) for one in recordings)
+        if device.type == "cpu" and len(recordings) >= MANY_PER_CORE * torch.get_num_threads():
+            done = map_on_cores(lambda job: self._finish(*job), opened, stop=self.stop)
+        else:
+            done = prefetched(
+                lambda job: self._finish(*job), opened, IN_FLIGHT[device.type], self.stop
+            )
         with mne.use_log_level("error"), closing(done):
             for outcome in done:
                 bar.update_with_increment_value(1)
