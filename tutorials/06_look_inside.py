@@ -67,5 +67,5 @@ for name in ["F7", "C3", "Pz", "O1"]:
     print("{}: the model {:.2f}, splines {:.2f}".format(name, *errors))
 
 # %%
-# :doc:`../mini` has this comparison for every channel of ten subjects. To repair a channel, use
-# ``interpolate_bads``.
+# On this cap the splines win. :doc:`../mini` has the comparison for every channel of ten subjects.
+# To repair a channel, use ``interpolate_bads``.

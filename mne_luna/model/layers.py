@@ -27,7 +27,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def in_float32(like: Tensor) -> torch.autocast:
     """Return a context that suspends autocast on a tensor's device."""
-    return torch.autocast(like.device.type, enabled=False)
+    return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)  # meta has none
 
 
 def gelu(x: Tensor) -> Tensor:
