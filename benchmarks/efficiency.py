@@ -90,7 +90,7 @@ def build(name, device):
             model = AllTokens()
     if name == FUSED:  # a fused kernel holds only its output; this stands in for counting memory
         model.attend = lambda q, k, v: q.clone()
-    return model.to(device).eval()
+    return model.to(device).eval().requires_grad_(False)
 
 
 @torch.no_grad()

@@ -253,3 +253,16 @@ def test_mistakes_stop_the_job_before_it_prepares_anything(root, tmp_path, optio
     assert not (tmp_path / "cache").exists()
     with pytest.raises(TypeError, match="BIDS roots or Raws"):
         run(mne.make_fixed_length_epochs(simulate()), tmp_path / "out")
+
+
+@BRIEF
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
+def test_a_paused_run_goes_on_as_an_unbroken_one(root, tmp_path, device):
+    options = {"max_steps": 6, "device": device, "precision": "float32"}
+    run(root, tmp_path / "whole", **options)
+    run(root, tmp_path / "paused", max_minutes=1e-9, **options)
+    assert len(read_rows(tmp_path / "paused/log.csv")) == 2
+    run(root, tmp_path / "paused", resume=True, **options)
+    whole, paused = (read_rows(tmp_path / name / "log.csv")[1:] for name in ("whole", "paused"))
+    expected = [float(row["loss"]) for row in whole]
+    assert [float(row["loss"]) for row in paused] == pytest.approx(expected, rel=1e-3)
