@@ -206,7 +206,7 @@ def test_kinds_of_target(tiny, frozen):
 
 def test_a_rare_class_is_not_ignored(tiny):
     def noisy(seed):
-        y = (np.arange(200) % 10 == 0).astype(int)
+        y = (np.arange(600) % 10 == 0).astype(int)
         raw = rhythmic_raw(y, seed=seed)
         noise = 1.2e-4 * np.random.default_rng(seed).standard_normal((4, raw.n_times))
         raw.apply_function(lambda x: x + noise, channel_wise=False)
