@@ -94,16 +94,18 @@ class LunaEstimator(BaseEstimator):
     def _survey(self, trials: Trials) -> Conditions:
         """Return what the training data have, or can be made to have, in common."""
         reading = {"picks": self.picks, "montage": self.montage, "reference": self.reference}
-        around_events = trials.are_around_events()
+        stride = trials.stride()
         with mne.use_log_level("error"):  # each cap is opened again
             each = [
                 Conditions.of(
                     open_windows(cap, passband=as_band(self.passband), **reading)[1],
-                    around_events=around_events,
+                    around_events=stride is None,
                 )
                 for cap in trials.caps
             ]
         common = Conditions.common(each)
+        if stride:  # an epoch from 0 to 30 s has a closing sample, by which windows would drift
+            return replace(common, duration=stride)
         return common if trials.is_timed else replace(common, tmin=None)
 
     def _open(self, trials: Trials, conditions: Conditions) -> Iterator[tuple[Channels, Windows]]:

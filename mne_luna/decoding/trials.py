@@ -65,17 +65,19 @@ class Trials:
         """Return the names of the events."""
         return sorted({name for epochs in self.given for name in epochs.event_id})
 
-    def are_around_events(self) -> bool:
-        """Whether the trials may be tied to events, and were not just cut one after another."""
+    def stride(self) -> float | None:
+        """Return the seconds between trials cut one after another; None if tied to events."""
         if not self.given or any(abs(cap.tmin) * cap.info["sfreq"] > 0.5 for cap in self.caps):
-            return True
+            return None
         period = 1 / self.caps[0].info["sfreq"]
         length = len(self.caps[0].times) * period
         times = [event_times(epochs) for epochs in self.given]
         if max(map(len, times)) == 1:
             times = [np.unique(times)]
         gaps = np.concatenate([np.diff(some) for some in times])
-        return not follow_each_other(gaps, length, 1.5 * period)
+        if not follow_each_other(gaps, length, 1.5 * period):
+            return None
+        return float(np.median(gaps[np.abs(gaps - length) < 1.5 * period]).round(6))
 
 
 def _from_array(X: Any, info: mne.Info | None, tmin: float) -> mne.BaseEpochs:

@@ -177,3 +177,11 @@ def test_other_electrodes_are_never_taken_in_silence(tiny, sliding):
         features.transform(trials(names=NAMES[::-1])[0])
     with pytest.warns(RuntimeWarning, match="none of the training channels"):
         sliding.predict(trials(names=["O1", "O2"])[0])
+
+
+def test_an_epochs_closing_sample_does_not_make_annotations_drift(tiny):
+    raw = rhythmic_raw([*Y, 0])
+    events = mne.make_fixed_length_events(raw)[:40]
+    epochs = mne.Epochs(raw, events, tmin=0, tmax=1, baseline=None, preload=True)
+    marks = LunaClassifier(tiny, frozen=True).fit(epochs, Y).annotate(raw)
+    assert marks.onset == pytest.approx(range(41))
