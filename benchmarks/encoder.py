@@ -10,14 +10,23 @@ from functools import partial
 
 import peer
 import torch
-from timing import DEVICE, ON_GPU, best_setting, interleave, print_machine, print_row
+from timing import (
+    DEVICE,
+    ON_GPU,
+    best_setting,
+    encode_on_device,
+    interleave,
+    print_machine,
+    print_row,
+)
 from torch.utils.flop_counter import FlopCounterMode
 
 import mne_luna
-from mne_luna.inference.batching import batch_size_for
-from mne_luna.model import cpu
 from mne_luna.model.config import SIZES
 from mne_luna.model.layers import linear
+from mne_luna.runtime import cpu
+from mne_luna.runtime.passes import inference_batch_size
+from mne_luna.runtime.runner import Runner
 
 N_PRODUCTS, SIDE = 32, 8192 if ON_GPU else 1024
 
@@ -35,15 +44,21 @@ def compare(size, n_channels, n_windows, bfloat16):
     signals = torch.randn(n_windows, n_channels, 1280, device=DEVICE)
     positions = torch.randn(n_channels, 3, device=DEVICE)
     x = torch.randn(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16 if bfloat16 else None)
-    batches = signals.split(batch_size_for(*signals.shape, DEVICE) if ON_GPU else n_windows)
+    batches = signals.split(inference_batch_size(signals.shape, DEVICE))
+    runner = Runner(ours, DEVICE, "bfloat16" if bfloat16 else "float32")
     under = torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16)
     encode = under(partial(peer.encode, signals=signals, positions=positions))
     batch = best_setting(lambda n: encode(theirs, batch_size=n), peer_batches(n_channels))
-    spread = map if ON_GPU else cpu.map_on_cores
+    spread = map if ON_GPU else runner.on_cores
+
+    def product(_):
+        with runner.computing():
+            return linear(x, x).shape
+
     jobs = {
-        "ours": under(lambda: [ours.encode(some, positions) for some in batches]),
+        "ours": partial(encode_on_device, runner, signals, positions),
         "peer": partial(encode, theirs, batch_size=batch),
-        "products": lambda: list(spread(lambda _: linear(x, x).shape, range(N_PRODUCTS))),
+        "products": lambda: list(spread(product, range(N_PRODUCTS))),
     }
     if ON_GPU and (size, n_channels) == ("base", 22):  # compiling takes a minute each time
         compiled = torch.compile(ours)

@@ -26,6 +26,7 @@ from timing import (
     DEVICE,
     ON_GPU,
     best_setting,
+    encode_on_device,
     interleave,
     peak_megabytes,
     print_machine,
@@ -37,6 +38,7 @@ from timing import (
 
 import mne_luna
 from mne_luna.model.config import SIZES
+from mne_luna.runtime.runner import Runner
 
 HEADER = "ours (s)", "peer (s)", "ratio", "ours (MB)", "peer (MB)"
 PRECISION = "auto"  # bfloat16 on a GPU, as for the peer
@@ -248,7 +250,7 @@ def overheads():
         5,
     )
     epoch, signals = simulated_epochs(1, 22, 250, 5), torch.randn(1, 22, 1280, device=DEVICE)
-    encode = torch.inference_mode()(partial(OURS.encode, signals, positions_of(epoch.info)))
+    encode = partial(encode_on_device, Runner(OURS), signals, positions_of(epoch.info))
     row("embed one epoch", partial(mne_luna.embed, epoch, OURS), "its encode", encode, 51)
     for n_recordings, seconds in ((100, 20), (12, 300)):
         with tempfile.TemporaryDirectory() as folder:

@@ -14,28 +14,31 @@ import torch
 from timing import DEVICE, ON_GPU, interleave, print_machine, print_row, simulated_raw
 
 import mne_luna
-from mne_luna.datasets.augmentation import Augmentation
-from mne_luna.datasets.cache import make_entry
-from mne_luna.datasets.sources import Reading, Source
-from mne_luna.inference.devices import autocast, choose_device, choose_precision
+from mne_luna.dataset.augmentation import Augmentation
+from mne_luna.dataset.cache import make_entry
+from mne_luna.dataset.splits import Split
+from mne_luna.dataset.windowset import WindowSet
+from mne_luna.io.recording import Recording
 from mne_luna.model.config import SIZES
 from mne_luna.model.losses import VISIBLE_WEIGHT, reconstruction_losses
+from mne_luna.runtime.devices import choose_precision
+from mne_luna.runtime.runner import Runner
+from mne_luna.training.options import TrainingOptions
 from mne_luna.training.pretraining import Pretraining
-from mne_luna.training.ranks import Ranks
-from mne_luna.training.settings import Settings
 from mne_luna.training.step import Stepper
+from mne_luna.windows.windowing import Windowing
 
-BATCH_SIZE = 256 if ON_GPU else Settings.batch_size
+BATCH_SIZE = 256 if ON_GPU else TrainingOptions.batch_size
 PRECISION = choose_precision("auto", DEVICE)
 
 
 def our_stepper(size, n_channels, cache):
     """Return what ``pretrain`` steps with, on a cached recording."""
     raw = simulated_raw(n_channels, 256, 5 * BATCH_SIZE)
-    entry, _ = make_entry(cache, Source("noise", raw, Reading(None, None, None, 5)))
-    spans, settings = [(entry, range(entry.n_windows))], Settings(1e-4, batch_size=BATCH_SIZE)
-    task = Pretraining(mne_luna.Luna(SIZES[size]), spans, spans, Augmentation(), settings, 1)
-    return Stepper(task, settings, choose_device("auto"), PRECISION, Ranks())
+    windows = WindowSet.of([make_entry(cache, Recording("noise", raw), Windowing())], ["1"])
+    split, options = Split(*[windows.row] * 3), TrainingOptions(1e-4, batch_size=BATCH_SIZE)
+    task = Pretraining(mne_luna.Luna(SIZES[size]), windows, split, Augmentation(), options, 1)
+    return Stepper(task, Runner(task.model, precision=PRECISION))
 
 
 def peer_step(model, optimizer, batch, piece):
@@ -45,7 +48,7 @@ def peer_step(model, optimizer, batch, piece):
     """
     optimizer.zero_grad()
     for signals, positions, mask, rows in zip(*(x.split(piece) for x in batch), strict=True):
-        with autocast(DEVICE, PRECISION):
+        with torch.autocast(DEVICE.type, torch.bfloat16, PRECISION == "bfloat16"):
             output = model(signals, mask.repeat_interleave(40, -1), positions.clone(), rows)
             masked, visible = reconstruction_losses(output, signals, mask)
         ((masked + VISIBLE_WEIGHT * visible) * len(signals) / BATCH_SIZE).backward()
@@ -64,7 +67,8 @@ def compare(size, n_channels, cache):
     if n_channels <= 64:
         model = peer.network(size, 0).train()
         optimizer = torch.optim.AdamW(model.parameters(), 1e-4, (0.9, 0.98), fused=True)
-        batch = [x.to(DEVICE) for x in stepper.load(0)[0]]
+        ours = stepper.runner.move(stepper.load(0)[0])
+        batch = ours.signals, ours.positions, ours.mask, ours.name_rows
         pieces = [BATCH_SIZE // parts for parts in (1, 2, 4, 8)]
         jobs |= {piece: partial(peer_step, model, optimizer, batch, piece) for piece in pieces}
         if ON_GPU and n_channels == 22:

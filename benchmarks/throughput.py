@@ -14,12 +14,20 @@ from pathlib import Path
 import mne
 import torch
 from pretraining import BATCH_SIZE, PRECISION, our_stepper
-from timing import DEVICE, ON_GPU, interleave, print_machine, print_row, simulated_raw, write_root
+from timing import (
+    DEVICE,
+    ON_GPU,
+    encode_on_device,
+    interleave,
+    print_machine,
+    print_row,
+    simulated_raw,
+    write_root,
+)
 
 import mne_luna
-from mne_luna.inference.batching import batch_size_for
-from mne_luna.inference.devices import autocast
 from mne_luna.model.config import SIZES
+from mne_luna.runtime.runner import Runner
 
 PAPER_HOURS = 21_000
 
@@ -42,12 +50,7 @@ def embedding(hours):
     )
     signals = torch.randn(round(720 * hours), 22, 1280, device=DEVICE)
     positions = torch.randn(22, 3, device=DEVICE)
-    batches = signals.split(batch_size_for(*signals.shape, DEVICE) if ON_GPU else len(signals))
-
-    def alone():
-        with torch.inference_mode(), autocast(DEVICE, PRECISION):
-            return [model.encode(some, positions).mean(1) for some in batches]
-
+    alone = partial(encode_on_device, Runner(model, DEVICE, PRECISION), signals, positions)
     t = interleave(
         {"whole": partial(mne_luna.embed, raw, model, precision=PRECISION), "alone": alone}, 3
     )
@@ -63,7 +66,7 @@ def pretraining(folder, n_steps):
     with (folder / "run/log.csv").open() as file:
         clock = [float(line["seconds"]) for line in csv.DictReader(file)]
     stepper = our_stepper("base", 22, folder / "cache")
-    batches = [tuple(x.to(DEVICE) for x in batch) for batch in stepper.load(0)]
+    batches = [stepper.runner.move(batch) for batch in stepper.load(0)]
     alone = interleave({"step": partial(stepper.step, 0, batches, 1e-4)})["step"]
     row("pretrain, one pass", BATCH_SIZE / 720, (clock[-1] - clock[4]) / (n_steps - 4), alone)
 

@@ -15,6 +15,9 @@ import numpy as np
 import psutil
 import torch
 
+from mne_luna.runtime.passes import inference_batch_size
+from mne_luna.windows.batch import Batch
+
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
 
@@ -38,6 +41,17 @@ def interleave(jobs, rounds=5, warm_up=True):
     """Return each job's median seconds over interleaved rounds, after one to warm up."""
     times = [{name: seconds(job) for name, job in jobs.items()} for _ in range(rounds + warm_up)]
     return {name: statistics.median(row[name] for row in times[warm_up:]) for name in jobs}
+
+
+def encode_on_device(runner, signals, positions):
+    """Run our encoder as ``embed`` does, on tensors that are on the device already."""
+
+    def encode(some):
+        with torch.inference_mode(), runner.computing():
+            return runner.encode(Batch(None, some, None, positions[None], None)).latent
+
+    batches = signals.split(inference_batch_size(signals.shape, DEVICE))
+    return list((map if ON_GPU else runner.on_cores)(encode, batches))
 
 
 def peak_megabytes(job):

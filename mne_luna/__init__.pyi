@@ -1,23 +1,23 @@
 from . import viz
+from .channels.placement import resolve_channels
+from .channels.table import Channels
 from .decoding.estimators import LunaClassifier, LunaRegressor, read_estimator
 from .decoding.transformer import LunaTransformer
 from .inference.embed import embed
 from .inference.embeddings import Embeddings, read_embeddings
 from .inference.queries import QueryMaps, query_maps
 from .inference.reconstruction import reconstruct
-from .inference.weights import fetch_weights, load_model
-from .inputs.channels import Channels
-from .inputs.conditions import Conditions
-from .inputs.placement import resolve_channels
 from .model.config import LunaConfig
 from .model.luna import Luna
-from .workflows.embedding import embed_files
+from .runtime.weights import fetch_weights, load_model
+from .windows.conditions import Conditions
+from .workflows.embed_files import embed_files
 from .workflows.evaluation import Evaluation
-from .workflows.finetuning import finetune
-from .workflows.inspection import Inventory, inspect_files
-from .workflows.prediction import predict
-from .workflows.pretraining import pretrain
-from .workflows.system import sys_info
+from .workflows.finetune import finetune
+from .workflows.inspect_files import Inventory, inspect_files
+from .workflows.predict import predict
+from .workflows.pretrain import pretrain
+from .workflows.sys_info import sys_info
 
 __version__: str
 __all__ = [

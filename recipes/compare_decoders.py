@@ -21,7 +21,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 import mne_luna
-from mne_luna.decoding.baselines import BASELINES
+from mne_luna.decoding.features import BASELINES
 from mne_luna.decoding.metrics import evaluate
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))

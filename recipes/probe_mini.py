@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import mne_luna
-from mne_luna.decoding.baselines import BASELINES
-from mne_luna.inputs.recording import open_windows
-from mne_luna.inputs.windows import Batch
+from mne_luna.decoding.features import BASELINES
+from mne_luna.windows.batch import Batch
+from mne_luna.windows.windowing import Windowing
 
 
 def imagery(data, subject, motor=False):
@@ -47,9 +47,8 @@ def arithmetic(data, subject):
 
 def baseline(features, epochs):
     """Return one of ``finetune``'s baselines."""
-    windows = open_windows(epochs)[1]
-    batch = Batch.joined([windows.prepare(block) for block in windows.blocks])
-    return np.nan_to_num(features(batch.signals, batch.scales).reshape(len(epochs), -1))
+    batch = Batch.joined(list(Windowing().open(epochs).batches())).map(torch.from_numpy)
+    return features(batch).flatten(1).nan_to_num().numpy()
 
 
 def subject_scores(features, labels, subjects, splitter):

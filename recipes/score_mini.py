@@ -11,9 +11,9 @@ import physionet
 import torch
 
 import mne_luna
-from mne_luna.datasets.augmentation import Examples
-from mne_luna.inputs.recording import open_windows
-from mne_luna.training.pretraining import Objective, masked_batch
+from mne_luna.model.losses import reconstruction_losses
+from mne_luna.training.pretraining import half_hidden
+from mne_luna.windows.windowing import Windowing
 
 
 @torch.no_grad()
@@ -21,13 +21,13 @@ def masked_ratio(model, raws, **options):
     """Return the masked loss over that of predicting zero."""
     rng, masked, zero = np.random.default_rng(0), 0, 0
     for raw in raws:
-        channels, windows = open_windows(raw, **options)
-        pairs = windows.derivation.bipolar
-        for block in windows.blocks:
-            signals = windows.prepare(block).signals
-            layout = (np.repeat([x], len(signals), 0) for x in (channels.positions, pairs))
-            terms = Objective(model)(*masked_batch(Examples(signals, *layout), rng))
-            masked, zero = masked + terms[1] * len(signals), zero + terms[-1] * len(signals)
+        for batch in Windowing(**options).open(raw).batches():
+            batch = half_hidden(batch, rng).map(torch.from_numpy)
+            guess = model.reconstruct(batch.signals, batch.positions, batch.mask, batch.name_rows)[
+                0
+            ]
+            masked += len(batch) * reconstruction_losses(guess, batch.signals, batch.mask)[0]
+            zero += len(batch) * reconstruction_losses(0 * guess, batch.signals, batch.mask)[0]
     return float(masked / zero)
 
 

@@ -4,8 +4,8 @@ import mne
 import numpy as np
 import torch
 
-from mne_luna.inputs.recording import open_windows
-from mne_luna.inputs.windows import Batch
+from mne_luna.windows.batch import Batch
+from mne_luna.windows.windowing import Windowing
 
 TEN_TWENTY = "Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P7 P3 Pz P4 P8 O1 O2".split()  # noqa: SIM905
 
@@ -52,9 +52,8 @@ def template(names, montage="colin27_1005"):
 
 def prepared(inst, **options):
     """Return the onsets and the signals that the model would be given."""
-    windows = open_windows(inst, **options)[1]
-    batch = Batch.joined([windows.prepare(block) for block in windows.blocks])
-    windows.close()
+    windows = Windowing(**options).open(inst)
+    batch = Batch.joined(list(windows.batches()))
     return windows.onsets[batch.rows], batch.signals
 
 

@@ -48,7 +48,9 @@ def test_from_labels_to_predictions(invoke, tmp_path):
     options = "--target trial_type --tmax 1 --frozen --model tiny.safetensors --passband 1 40"
     with mne.use_log_level("info"):
         done = invoke(f"finetune root --out run --classes hand=T1+T2,CS+ {options}")
-    assert done.exit_code == 0 and "people  hand  CS+\ntraining    3       24    12" in done.output
+    assert (
+        done.exit_code == 0 and "subjects  hand  CS+\ntraining    3         24    12" in done.output
+    )
     assert "binned waveform" in done.output and "--folds tests on everyone" in done.output
     assert invoke("predict run/model.safetensors root --subject 2 --montage none").exit_code == 0
     table = read_rows(tmp_path / "predictions/sub-2/eeg/sub-2_task-rest_desc-luna_events.tsv")

@@ -8,8 +8,8 @@ import pytest
 from sklearn.model_selection import PredefinedSplit
 
 import mne_luna
-from mne_luna.inference.weights import MINI
 from mne_luna.model.config import SIZES
+from mne_luna.runtime.weights import MINI
 
 
 @pytest.fixture

@@ -34,5 +34,5 @@ Examples:
 @shared.device_options("float32")
 @shared.recording_options
 def embed(**options: Any) -> None:
-    """Embed recordings or a BIDS root; a second run does only what is new or changed."""
+    """Embed files, folders or BIDS roots; a second run does only what is new or changed."""
     mne_luna.embed_files(**shared.to_arguments(options))

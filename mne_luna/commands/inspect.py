@@ -18,7 +18,7 @@ Examples:
 )
 @dataset_options
 def inspect(**options: Any) -> None:
-    """Show the recordings, hours and layouts in BIDS roots, and what would be skipped."""
+    """Show the hours and layouts in BIDS roots, folders or files, and what would be skipped."""
     inventory = mne_luna.inspect_files(**to_arguments(options, by_root=True))
     click.echo(as_options(str(inventory)))
     if not inventory.recordings:

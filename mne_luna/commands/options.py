@@ -120,9 +120,11 @@ epoch_options = together(
     ),
     option("--tmax", type=float, help="Its end."),
 )
-# For commands that take the windows of BIDS roots together.
+data_argument = click.argument("data", nargs=-1, required=True, metavar="PATH...")
+# For commands that take the windows of many recordings together.
 dataset_options = together(
-    click.argument("data", nargs=-1, required=True, metavar="ROOT..."),
+    data_argument,
+    option("--labels", metavar="FILE", help="A table with the columns file and subject, and more."),
     filter_options,
     channel_options(*_CHANNELS, per_root=True),
     window_option,
@@ -130,9 +132,7 @@ dataset_options = together(
     quiet_option,
 )
 training_options = together(
-    option(
-        "--group-by", metavar="COLUMN", help="The column of participants.tsv that tells people."
-    ),
+    option("--group-by", metavar="COLUMN", help="The column that tells subjects apart, or file."),
     option("--cache-dir", metavar="DIR", help="For prepared windows.  [default: under MNE_DATA]"),
     device_options("auto"),
     option("--resume", is_flag=True, help="Go on with the run in DIR; repeat its other options."),
@@ -140,7 +140,7 @@ training_options = together(
 )
 # For commands that write a result for each recording.
 recording_options = together(
-    click.argument("data", nargs=-1, required=True, metavar="PATH..."),
+    data_argument,
     filter_options,
     option(
         "--step", type=float, help="Seconds from one window to the next.  [default: its length]"

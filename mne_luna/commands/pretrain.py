@@ -8,7 +8,8 @@ from click import option
 import mne_luna
 
 from ..model.config import DROPOUT, SIZES
-from ..training.settings import CONTINUED_RATE, DEFAULT_PASSES, SCRATCH_RATE, Settings
+from ..training.options import CONTINUED_LEARNING_RATE, DEFAULT_PASSES, SCRATCH_LEARNING_RATE
+from ..training.options import TrainingOptions as Defaults
 from .options import dataset_options, to_arguments, training_options
 
 
@@ -36,17 +37,17 @@ Examples:
     type=float,
     help="Alone, the length of the run; with another limit, when to save and stop.",
 )
-@option("--batch-size", default=Settings.batch_size, help="Windows in a batch, on each rank.")
-@option("--accumulate", default=Settings.accumulate, help="Batches in a step, on each rank.")
+@option("--batch-size", default=Defaults.batch_size, help="Windows in a batch, on each rank.")
+@option("--accumulate", default=Defaults.accumulate, help="Batches in a step, on each rank.")
 @option(
     "--learning-rate",
     type=float,
-    help=f"The peak rate.  [default: {SCRATCH_RATE:g}; with --init, {CONTINUED_RATE:g}]",
+    help=f"[default: {SCRATCH_LEARNING_RATE:g}; with --init, {CONTINUED_LEARNING_RATE:g}]",
 )
 @option(
     "--warmup",
-    default=Settings.warmup,
-    help="The share of the run in which the rate rises.",
+    default=Defaults.warmup,
+    help="The share of the run in which the learning rate rises.",
 )
 @option("--dropout", default=DROPOUT, help="Dropout where the channels are unified.")
 @option("--min-channels", type=int, help="Train on random subsets of at least so many channels.")
@@ -57,8 +58,8 @@ Examples:
     type=int,
     help="Steps between validating and saving.  [default: a pass, but 100 to 1000]",
 )
-@option("--seed", default=Settings.seed, help="Sets weights, split, batches and masks.")
+@option("--seed", default=Defaults.seed, help="Sets weights, split, batches and masks.")
 @training_options
 def pretrain(**options: Any) -> None:
-    """Pretrain LUNA, without labels, on the EEG in BIDS roots."""
+    """Pretrain LUNA, without labels, on the EEG in BIDS roots, folders or files."""
     mne_luna.pretrain(**to_arguments(options, by_root=True))

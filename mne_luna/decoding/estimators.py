@@ -8,12 +8,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
-from ..model.checkpoint import read_estimator_entry
+from ..io.tables import NO_LABEL
+from ..model.checkpoint import read_checkpoint
 from ..model.luna import Luna
 from ..training.targets import Targets
 from ..utils.checks import listing
 from ..utils.files import PathLike, check_format_version
-from ..utils.tables import NO_LABEL
 from .base import FORMAT_VERSION
 from .predictor import Predictor
 from .supervised import PARAMETERS, SupervisedEstimator
@@ -148,7 +148,7 @@ class LunaRegressor(RegressorMixin, SupervisedEstimator):
             )
         values = check_array(y, dtype=float, ensure_2d=False, input_name="y").reshape(len(y), -1)
         names = ["value"] if y.ndim == 1 else list(range(values.shape[1]))
-        return Targets.for_values(names, values), values, {"ndim": y.ndim}
+        return Targets("values", names), values, {"ndim": y.ndim}
 
 
 for _class in (LunaClassifier, LunaRegressor):
@@ -183,8 +183,8 @@ def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTran
     path = Path(fname).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"{path} is not a file. Pass a fitted model's .safetensors file.")
-    network, entry = Luna.read(path), read_estimator_entry(path)
-    if entry is None:
+    network, about = read_checkpoint(path, Luna)
+    if (entry := about.get("estimator")) is None:
         raise ValueError(
             f"{path} holds a network, but no classes or preprocessing. Pass a file that an "
             "estimator's save() wrote, or the model.safetensors of a fine-tuning run."

@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from ..training.targets import Targets
 
-MAX_WINDOWS = 50_000
 # The penalty on the squared weights, for each feature. The first suits a few hundred trials.
 PENALTIES = (1 / 4, 10 / 4, 1 / 40, 1 / 400)
 # A few validation subjects are a noisy judge, so a later candidate must win clearly.
@@ -28,10 +27,11 @@ class Probe:
     bias: np.ndarray
     penalty: float
     loss: float = 0.0  # on the validation rows
+    view: slice = field(default_factory=lambda: slice(None))  # the columns that it reads
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """Return the outputs."""
-        x = _standardised(features, self.centre, self.spread)
+        x = _standardised(features[:, self.view], self.centre, self.spread)
         # einsum, because the threads of numpy's matrix product would fight with torch's
         return np.einsum("nf,of->no", x, self.weight) + self.bias
 
@@ -43,7 +43,18 @@ class Prober:
     targets: Targets
     balanced: bool
 
-    def choose(self, training: Rows, validation: Rows) -> Probe:
+    def best(self, rows: Rows, held: np.ndarray, views: Sequence[slice], *, refit: bool) -> Probe:
+        """Choose the view and the penalty on the held rows; then perhaps fit on those too."""
+        features, y = rows
+        probes = [
+            self._choose((features[~held, view], y[~held]), (features[held, view], y[held]))
+            for view in views
+        ]
+        best = _preferred(probes)
+        view = views[probes.index(best)]
+        return replace(self.fit((features[:, view], y), best.penalty) if refit else best, view=view)
+
+    def _choose(self, training: Rows, validation: Rows) -> Probe:
         """Fit on the training rows, with the penalty that the validation rows prefer."""
         features, y = validation
         if not len(y):
@@ -56,9 +67,9 @@ class Prober:
             outputs, truth = torch.from_numpy(probe(features)), self._truth(y)
             loss = min(float(self.targets.loss(scale * outputs, *truth)) for scale in scales)
             probes.append(replace(probe, loss=loss))
-            if len(probes) > 2 and preferred(probes) is not probes[-1]:
+            if len(probes) > 2 and _preferred(probes) is not probes[-1]:
                 break  # still less of a penalty would not help
-        return preferred(probes)
+        return _preferred(probes)
 
     def fit(self, rows: Rows, penalty: float, offsets: np.ndarray | float = 0.0) -> Probe:
         """Fit a probe whose outputs add to ``offsets``, which scikit-learn's models cannot."""
@@ -96,7 +107,7 @@ class Prober:
         return torch.from_numpy(self.targets.encode(y)), torch.from_numpy(weights)
 
 
-def preferred(probes: Sequence[Probe]) -> Probe:
+def _preferred(probes: Sequence[Probe]) -> Probe:
     """Return the first probe, unless a later one is clearly better."""
     best = probes[0]
     for probe in probes[1:]:

@@ -1,35 +1,29 @@
 """What the classifier and the regressor share: fitting, scoring and annotating."""
 
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
 import mne
 import numpy as np
-import torch
 from mne.utils import logger
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ..datasets.cache import MemoryEntry
-from ..datasets.folds import hold_out_blocks, hold_out_groups
-from ..datasets.people import check_people
-from ..datasets.windowset import WindowSet
-from ..inference.batching import prepare
-from ..inference.weights import model_name
-from ..inputs.annotations import is_bad
-from ..inputs.montages import Montage
-from ..inputs.picking import Picks
-from ..inputs.windows import Batch, NoWindowError
+from ..dataset.splits import Splitter
+from ..dataset.subjects import check_subjects
+from ..dataset.windowset import MemoryEntry, WindowSet, rows_of
 from ..model.luna import Luna
-from ..training.finetuning import Labelled
-from ..training.records import MemoryRecords
-from ..training.settings import Tuning
+from ..runtime.weights import model_name
+from ..training.options import FinetuningOptions
 from ..training.targets import Targets
-from ..utils.files import PathLike
 from ..utils.logs import warn
+from ..windows.annotations import is_bad
+from ..windows.base import NoWindowError
+from ..windows.batch import Batch
+from ..windows.windowing import Windowing
 from .base import LunaEstimator
-from .fitting import Fitter
+from .fitting import fit
 from .predictor import Predictor
 from .trials import Trials
 
@@ -91,59 +85,23 @@ PARAMETERS = """Parameters
         saved."""
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SupervisedEstimator(LunaEstimator):
     """The base of :class:`LunaClassifier` and :class:`LunaRegressor`."""
 
-    def __init__(
-        self,
-        model: PathLike | Luna = "base",
-        *,
-        info: mne.Info | None = None,
-        tmin: float | None = None,
-        picks: Picks = None,
-        montage: Montage | None = None,
-        reference: str | None = None,
-        passband: tuple[float | None, float | None] | None = None,
-        groups: str | None = None,
-        frozen: bool = Tuning.frozen,
-        pool: str | int = Tuning.pool,
-        learning_rate: float = Tuning.learning_rate,
-        max_passes: float = Tuning.max_passes,
-        patience: int = Tuning.patience,
-        batch_size: int = Tuning.batch_size,
-        layer_decay: float | None = Tuning.layer_decay,
-        drop_path: float | None = Tuning.drop_path,
-        min_channels: int | None = Tuning.min_channels,
-        class_weight: str | None = Tuning.class_weight,
-        refit: bool = Tuning.refit,
-        random_state: int | np.random.RandomState | None = Tuning.seed,
-        device: str | torch.device = "auto",
-        precision: str = "auto",
-        verbose: bool | str | int | None = None,
-    ) -> None:
-        self.model = model
-        self.info = info
-        self.tmin = tmin
-        self.picks = picks
-        self.montage = montage
-        self.reference = reference
-        self.passband = passband
-        self.groups = groups
-        self.frozen = frozen
-        self.pool = pool
-        self.learning_rate = learning_rate
-        self.max_passes = max_passes
-        self.patience = patience
-        self.batch_size = batch_size
-        self.layer_decay = layer_decay
-        self.drop_path = drop_path
-        self.min_channels = min_channels
-        self.class_weight = class_weight
-        self.refit = refit
-        self.random_state = random_state
-        self.device = device
-        self.precision = precision
-        self.verbose = verbose
+    groups: str | None = None
+    frozen: bool = FinetuningOptions.frozen
+    learning_rate: float = FinetuningOptions.learning_rate
+    max_passes: float = FinetuningOptions.max_passes
+    patience: int = FinetuningOptions.patience
+    batch_size: int = FinetuningOptions.batch_size
+    layer_decay: float | None = FinetuningOptions.layer_decay
+    drop_path: float | None = FinetuningOptions.drop_path
+    min_channels: int | None = FinetuningOptions.min_channels
+    class_weight: str | None = FinetuningOptions.class_weight
+    refit: bool = FinetuningOptions.refit
+    random_state: int | np.random.RandomState | None = FinetuningOptions.seed
+    precision: str = "auto"
 
     @property
     def model_(self) -> Luna:
@@ -168,37 +126,29 @@ class SupervisedEstimator(LunaEstimator):
         -------
         self : estimator
         """
-        tuning = self._tuning()
+        options, runner = self._options(self.random_state), self._runner(self.model)
         with mne.use_log_level(self.verbose):
             trials = Trials.of(X, self.info, self.tmin)
             columns = [str(name) for name in getattr(y, "columns", ())]
             targets, y, labels = self._read_y(self._one_per_trial(y, "y", trials))
             if len(columns) == len(targets.names) and targets.kind != "classes":
                 targets = replace(targets, names=columns)
-            held = self._hold_out(trials, groups, targets.strata(y), tuning.seed)
-            conditions, records = self._survey(trials), MemoryRecords()
-            with self._running(self.model) as (start, how):
-                stores = [
-                    MemoryEntry(
-                        channels.positions,
-                        windows.derivation.bipolar,
-                        Batch.joined(list(prepare(windows, how["device"]))),
-                    )
-                    for channels, windows in self._open(trials, conditions)
-                ]
-                data = Labelled(WindowSet.of(stores)[trials.order], y)
-                fitter, around = Fitter(tuning, **how), conditions.around_events
-
-                def views(rows: np.ndarray) -> list[np.ndarray]:
-                    return fitter.views(start, data.windows[rows], around_events=around)
-
-                network = fitter.fit(start, targets, data, held, records, views)
-        network.history.append({"job": "finetune", "init": model_name(self.model), "subjects": {}})
-        events = trials.event_names()
-        spared = [name for name in [*map(str, targets.names), *events] if is_bad(name)]
-        predictor = Predictor(network, targets, conditions, events, None, spared)
-        self._adopt(network, {"predictor": predictor.to_dict(), "labels": labels})
-        self.validation_, self.log_ = held, None if tuning.frozen else records.read_log()
+            subjects, subject = np.unique(self._subjects(trials, groups), return_inverse=True)
+            conditions = self._survey(trials)
+            batches = (Batch.joined([*runner.prepare(w)]) for w in self._open(trials, conditions))
+            entries = [MemoryEntry(batch, conditions) for batch in batches]
+            recording, row = (column[trials.order] for column in rows_of(entries))
+            onset = np.full(len(y), np.nan)
+            windows = WindowSet(entries, subjects.tolist(), recording, row, subject, onset, y)
+            split = Splitter(windows, options.seed).with_validation(np.arange(len(y)))
+            logger.info(f"Training on {len(split[0])} trials, and validating on {len(split[1])}")
+            predictor = fit(windows, split, targets, options, runner)
+        job = {"job": "finetune", "init": model_name(self.model), "subjects": {}}
+        predictor.network.history.append(job)
+        predictor.events = trials.event_names()
+        predictor.bad_targets = [*filter(is_bad, [*map(str, targets.names), *predictor.events])]
+        self._adopt(predictor.network, {"predictor": predictor.to_dict(), "labels": labels})
+        self.validation_, self.log_ = np.isin(range(len(y)), split.validation), predictor.log
         return self
 
     def annotate(
@@ -235,18 +185,25 @@ class SupervisedEstimator(LunaEstimator):
         if step is not None and events is not None:
             raise ValueError("step= is for regular windows. Pass it or events=, not both.")
         onsets = None if events is None else _onsets(events, raw)
-        reading = {"picks": self.picks, "montage": self.montage, "step": step}
-        predictor = self.predictor_
-        with mne.use_log_level(self.verbose), self._running(self.model_) as (network, how):
+        options = Windowing(self.picks, self.montage, None, None, step, reject_by_annotation)
+        predictor, runner = self.predictor_, self._runner(self.model_)
+        with mne.use_log_level(self.verbose):
             try:
-                opened = predictor.open_raw(
-                    raw, onsets, reject_by_annotation=reject_by_annotation, **reading
-                )
-                scored = predictor.score_raw(network, raw, onsets, opened, **how)
+                windows = predictor.open(raw, replace(options, onsets=onsets))
+                spans, scores = predictor.score(runner, raw, onsets, windows)
             except NoWindowError as error:
                 warn(f"Nothing could be scored: {str(error).partition('. ')[0]}.")
-                scored = predictor.unscored(raw, onsets)
-        return scored.to_annotations(raw, predictor.targets)
+                spans, scores = predictor.score(runner, raw, onsets, None)
+        marks = [(i, text) for i, row in enumerate(scores) for text in predictor.describe(row)]
+        rows, texts = [i for i, _ in marks], [text for _, text in marks]
+        extras: list[Any] = [
+            {} if np.isnan(row).any() else dict(zip(predictor.columns, row.tolist(), strict=True))
+            for row in scores[rows]
+        ]
+        # MNE counts from the first sample only where there is no date to count from.
+        date = raw.info["meas_date"]
+        starts = spans[rows, 0] + (raw.first_time if date else 0)
+        return mne.Annotations(starts, spans[rows, 1], texts, date, extras=extras)
 
     def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
         """Return the targets, ``y`` in their form, and how to give predictions the user's."""
@@ -256,26 +213,24 @@ class SupervisedEstimator(LunaEstimator):
         self.predictor_ = Predictor.from_dict(network, fitted["predictor"])
         self.conditions_, self._labels = self.predictor_.conditions, fitted["labels"]
 
-    def _network(self) -> Luna:
-        return self.model_
-
-    def _fitted(self) -> dict[str, Any]:
-        return {"predictor": self.predictor_.to_dict(), "labels": self._labels}
+    def _stored(self) -> tuple[Luna, dict[str, Any], dict[str, Any]]:
+        seed = self.random_state if isinstance(self.random_state, Integral) else None
+        params = self._options(0).to_dict() | {"groups": self.groups, "random_state": seed}
+        return self.model_, params, {"predictor": self.predictor_.to_dict(), "labels": self._labels}
 
     def _outputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        with mne.use_log_level(self.verbose), self._running(self.model_) as (network, how):
+        runner = self._runner(self.model_)
+        with mne.use_log_level(self.verbose):
             trials = Trials.of(X, self.info, self.tmin)
-            caps = self._open(trials, self.conditions_)
-            outputs = [self.predictor_.outputs(network, *cap, **how)[1] for cap in caps]
+            outputs = [
+                runner.run(runner.logits, w)[1] for w in self._open(trials, self.conditions_)
+            ]
         return np.concatenate(outputs)[trials.order]
 
-    def _tuning(self) -> Tuning:
-        seed: Any = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
-        options = {f.name: getattr(self, f.name) for f in fields(Tuning) if f.name != "seed"}
-        return Tuning(**options, seed=int(seed))
+    def _options(self, seed: Any) -> FinetuningOptions:
+        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        names = (field.name for field in fields(FinetuningOptions) if field.name != "seed")
+        return FinetuningOptions(**{name: getattr(self, name) for name in names}, seed=int(seed))
 
     def _one_per_trial(self, values: Any, name: str, trials: Trials) -> np.ndarray:
         if values is None:
@@ -291,23 +246,15 @@ class SupervisedEstimator(LunaEstimator):
             )
         return values
 
-    def _hold_out(self, trials: Trials, groups: Any, strata: np.ndarray, seed: int) -> np.ndarray:
+    def _subjects(self, trials: Trials, groups: Any) -> list[str]:
         if self.groups is not None and not isinstance(self.groups, str):
             raise TypeError("groups= here names a metadata column. Give an array to fit().")
         groups = self.groups if groups is None else groups
         if isinstance(groups, str):
             groups = trials.column(groups)
-        groups = [] if groups is None else self._one_per_trial(groups, "groups", trials)
-        people = check_people(groups, "trial")
-        if len(set(people)) > 1:
-            held, how = hold_out_groups(np.array(people), strata, seed), "of other groups"
-        else:
-            held, how = hold_out_blocks(strata), "from the end"
-        stopping = (
-            f"{held.sum()} {how} for early stopping" if held.any() else "none can be held out"
-        )
-        logger.info(f"Training on {np.sum(~held)} trials; {stopping}")
-        return held
+        if groups is None:
+            return [""] * len(trials)
+        return check_subjects(self._one_per_trial(groups, "groups", trials), "trial")
 
 
 def _onsets(events: Any, raw: mne.io.BaseRaw) -> np.ndarray:

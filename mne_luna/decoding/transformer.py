@@ -1,24 +1,19 @@
 """The frozen encoder as a scikit-learn transformer."""
 
+import copy
 from typing import Any, Self
 
 import mne
 import numpy as np
-import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..inference.batching import run_on_windows
-from ..inference.lending import model_digest
-from ..inputs.channels import Channels
-from ..inputs.conditions import Conditions
-from ..inputs.epoch_windows import EpochWindows
-from ..inputs.montages import Montage
-from ..inputs.picking import Picks
 from ..model.luna import Luna
-from ..model.pooling import count_segments, pool_latent, segment_edges
+from ..model.pooling import count_segments, segment_edges
+from ..runtime.runner import Runner
 from ..utils.files import PathLike
+from ..windows.conditions import Conditions
 from .base import LunaEstimator
 from .memo import remembered
 from .trials import Trials
@@ -56,33 +51,6 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         What the training data were like.
     """
 
-    def __init__(
-        self,
-        model: PathLike | Luna = "base",
-        *,
-        info: mne.Info | None = None,
-        tmin: float | None = None,
-        picks: Picks = None,
-        montage: Montage | None = None,
-        reference: str | None = None,
-        passband: tuple[float | None, float | None] | None = None,
-        pool: str | int = "auto",
-        device: str | torch.device = "auto",
-        precision: str = "float32",
-        verbose: bool | str | int | None = None,
-    ) -> None:
-        self.model = model
-        self.info = info
-        self.tmin = tmin
-        self.picks = picks
-        self.montage = montage
-        self.reference = reference
-        self.passband = passband
-        self.pool = pool
-        self.device = device
-        self.precision = precision
-        self.verbose = verbose
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Note what the data are like.
 
@@ -98,9 +66,9 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         self : LunaTransformer
         """
         with mne.use_log_level(self.verbose):
-            self._adopt(
-                self.model, {"conditions": vars(self._survey(Trials.of(X, self.info, self.tmin)))}
-            )
+            conditions = self._survey(Trials.of(X, self.info, self.tmin))
+            # A copy, or the features would change when the user trains the model further.
+            self._adopt(copy.deepcopy(self.model), {"conditions": conditions.to_dict()})
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -118,7 +86,8 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         check_is_fitted(self)
         with mne.use_log_level(self.verbose):
             trials = Trials.of(X, self.info, self.tmin)
-            rows = [self._features(*opened) for opened in self._open(trials, self.conditions_)]
+            runner = self._runner(self._encoder)
+            rows = [self._features(runner, part) for part in self._open(trials, self.conditions_)]
         return np.concatenate(rows)[trials.order]
 
     def __sklearn_tags__(self) -> Tags:
@@ -127,39 +96,24 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         return tags
 
     def _adopt(self, network: PathLike | Luna, fitted: dict[str, Any]) -> None:
-        conditions = Conditions.from_dict(fitted["conditions"])
-        with self._running(network) as (loaded, _):
-            width = loaded.config.latent_width
+        conditions, runner = Conditions.from_dict(fitted["conditions"]), Runner(network, "cpu")
+        self._encoder, self._digest = runner.network, runner.digest
+        width = self._encoder.config.latent_width
         n_segments = count_segments(self.pool, conditions.n_patches, width)
-        self._n_features_out = n_segments * width
-        self._encoder, self._edges = network, segment_edges(n_segments, conditions.n_patches)
-        self.conditions_ = conditions
+        self._edges = segment_edges(n_segments, conditions.n_patches)
+        self._n_features_out, self.conditions_ = n_segments * width, conditions
 
-    def _network(self) -> PathLike | Luna:
-        return self._encoder
+    def _stored(self) -> tuple[Luna, dict[str, Any], dict[str, Any]]:
+        return self._encoder, {}, {"conditions": self.conditions_.to_dict()}
 
-    def _fitted(self) -> dict[str, Any]:
-        return {"conditions": vars(self.conditions_)}
+    def _features(self, runner: Runner, windows: Any) -> np.ndarray:
+        def compute(rows: np.ndarray) -> np.ndarray:
+            return runner.run(runner.pooled(self._edges), windows.only(rows))[1]
 
-    def _features(self, channels: Channels, windows: Any) -> np.ndarray:
-        assert isinstance(windows, EpochWindows)
-        with self._running(self._encoder) as (network, how):
-            positions = torch.tensor(channels.positions, device=how["device"])
-
-            def encode(signals: torch.Tensor) -> torch.Tensor:
-                return pool_latent(network.encode(signals, positions), self._edges)
-
-            def compute(rows: np.ndarray) -> np.ndarray:
-                return run_on_windows(encode, windows.only(rows), **how)[1]
-
-            if not windows.inst.preload:
-                return run_on_windows(encode, windows, **how)[1]
-            context = (
-                model_digest(self._encoder),
-                how,
-                self._edges.tolist(),
-                channels.positions.tolist(),
-                windows.identity(),
-            )
-            data = windows.inst.get_data(copy=False, verbose=False)
-            return remembered(compute, data, repr(context).encode())
+        if not windows.inst.preload:
+            return compute(np.arange(len(windows)))
+        how = self._digest, runner.device, runner.precision, self._edges.tolist()
+        context = repr([how, windows.channels.positions.tolist(), windows.identity()])
+        return remembered(
+            compute, windows.inst.get_data(copy=False, verbose=False), context.encode()
+        )

@@ -1,4 +1,4 @@
-"""The ``X`` of an estimator, in any of its forms, as one Epochs for each cap."""
+"""The ``X`` of an estimator, in any of its forms, as one Epochs for each montage."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ from typing import Any
 import mne
 import numpy as np
 
-from ..inputs.conditions import follow_each_other
-from ..inputs.epoch_windows import event_times, surviving
 from ..utils.checks import listing
+from ..windows.conditions import follow_each_other
+from ..windows.epochs import event_times, surviving
 
 # Cross-validation hands over each trial on its own, which would be slow to take: items with
 # fewer trials than this are joined.
@@ -21,8 +21,8 @@ FEW = 16
 class Trials:
     """The trials of ``X``, regrouped."""
 
-    caps: list[mne.BaseEpochs]
-    order: np.ndarray  # where each trial of X is, once the caps' trials are concatenated
+    parts: list[mne.BaseEpochs]
+    order: np.ndarray  # where each trial of X is, once the parts' trials are concatenated
     given: Sequence[mne.BaseEpochs]  # the user's own objects; none for an array
     is_timed: bool = True  # false for an array without tmin
 
@@ -39,10 +39,10 @@ class Trials:
         members = defaultdict(list)
         for index, epochs in enumerate(given):
             is_short = len(epochs) < FEW and epochs.preload
-            members[_cap_key(epochs) if is_short else index].append(index)
-        caps = [_joined([given[i] for i in some]) for some in members.values()]
+            members[_description(epochs) if is_short else index].append(index)
+        parts = [_joined([given[i] for i in some]) for some in members.values()]
         places = [np.arange(*starts[i : i + 2]) for some in members.values() for i in some]
-        return cls(caps, np.argsort(np.concatenate(places)), given)
+        return cls(parts, np.argsort(np.concatenate(places)), given)
 
     def __len__(self) -> int:
         return len(self.order)
@@ -67,10 +67,10 @@ class Trials:
 
     def stride(self) -> float | None:
         """Return the seconds between trials cut one after another; None if tied to events."""
-        if not self.given or any(abs(cap.tmin) * cap.info["sfreq"] > 0.5 for cap in self.caps):
+        if not self.given or any(abs(part.tmin) * part.info["sfreq"] > 0.5 for part in self.parts):
             return None
-        period = 1 / self.caps[0].info["sfreq"]
-        length = len(self.caps[0].times) * period
+        period = 1 / self.parts[0].info["sfreq"]
+        length = len(self.parts[0].times) * period
         times = [event_times(epochs) for epochs in self.given]
         if max(map(len, times)) == 1:
             times = [np.unique(times)]
@@ -100,7 +100,7 @@ def _from_array(X: Any, info: mne.Info | None, tmin: float) -> mne.BaseEpochs:
     return mne.EpochsArray(data, info, tmin=tmin, proj=False, verbose=False)
 
 
-def _cap_key(epochs: mne.BaseEpochs) -> tuple[object, ...]:
+def _description(epochs: mne.BaseEpochs) -> tuple[object, ...]:
     """Return all that preprocessing reads of the description of some Epochs."""
     info = epochs.info
     channels = [(c["ch_name"], c["kind"], c["coil_type"], c["loc"].tobytes()) for c in info["chs"]]

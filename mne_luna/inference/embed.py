@@ -1,26 +1,21 @@
 """The main job: EEG in, embeddings out."""
 
-from dataclasses import asdict
 from typing import Any
 
 import torch
 from mne.utils import logger, verbose
 
-from ..inputs.channels import Channels
-from ..inputs.montages import Montage
-from ..inputs.picking import Picks
-from ..inputs.recording import Instance, open_windows
-from ..inputs.windows import Windows
-from ..model.config import PATCH_SAMPLES
+from ..channels.montages import Montage
+from ..channels.picking import Picks
 from ..model.luna import Luna
-from ..model.pooling import Pool, pool_latent, segment_edges
-from ..utils.checks import check_count
+from ..model.pooling import Pool, segment_edges
+from ..runtime.runner import Runner
+from ..runtime.weights import model_name
 from ..utils.files import PathLike
 from ..utils.logs import versions
-from .batching import run_on_windows
-from .devices import choose_device, choose_precision
+from ..windows.base import Windows
+from ..windows.windowing import Instance, Windowing
 from .embeddings import Embeddings
-from .lending import model_for_inference
 
 
 @verbose
@@ -86,67 +81,34 @@ def embed(
     >>> emb = mne_luna.embed(epochs, pool=4)  # doctest: +SKIP
     >>> LogisticRegression().fit(emb, emb.events[:, 2])  # doctest: +SKIP
     """
-    device = choose_device(device)
-    precision = choose_precision(precision, device)
-    if batch_size is not None:
-        check_count("batch_size", batch_size)
-    channels, windows = open_windows(
-        inst,
-        picks=picks,
-        montage=montage,
-        reference=reference,
-        window=window,
-        step=step,
-        reject_by_annotation=reject_by_annotation,
-    )
-    segment_edges(pool, windows.n_samples // PATCH_SAMPLES)  # before any download
-    with model_for_inference(model, device) as (network, origin):
-        emb = embed_windows(
-            network,
-            channels,
-            windows,
-            pool,
-            origin | {"reference": reference},
-            device=device,
-            precision=precision,
-            batch_size=batch_size,
-        )
+    runner = Runner(model, device, precision, batch_size=batch_size)
+    windows = Windowing(picks, montage, reference, window, step, reject_by_annotation).open(inst)
+    emb = embed_windows(runner, windows, pool, reference=reference)
     logger.info(f"Made {len(emb)} embeddings of {emb.provenance['duration']:g} s each")
     return emb
 
 
-def embed_windows(
-    network: Luna,
-    channels: Channels,
-    windows: Windows,
-    pool: Pool,
-    provenance: dict[str, Any],
-    **how: Any,
-) -> Embeddings:
-    """Embed planned windows; ``how`` has the options of ``run_on_windows``."""
-    edges = segment_edges(pool, windows.n_samples // PATCH_SAMPLES)
-    positions = torch.tensor(channels.positions, device=how["device"])
-
-    def encode(signals: torch.Tensor) -> torch.Tensor:
-        latent = network.encode(signals, positions)
-        return latent if pool is None else pool_latent(latent, edges)
-
-    rows, data = run_on_windows(encode, windows, **how)
+def embed_windows(runner: Runner, windows: Windows, pool: Pool, **provenance: Any) -> Embeddings:
+    """Embed planned windows."""
+    edges, model = segment_edges(pool, windows.n_patches), runner.model
+    rows, data = runner.run(runner.pooled(edges), windows)
     return Embeddings(
-        data=data,
+        data=data.reshape(len(rows), windows.n_patches, -1) if pool is None else data,
         onsets=windows.onsets[rows],
         times=windows.spans(edges),
         events=None if windows.events is None else windows.events[rows],
         event_id=windows.event_id,
         metadata=windows.metadata,
-        channels=channels,
+        channels=windows.channels,
         provenance={
+            "model": model_name(model) if isinstance(model, Luna) else str(model),
+            "sha256": None if isinstance(model, Luna) else runner.digest,
             **provenance,
-            "config": asdict(network.config),
+            "config": runner.network.config.to_dict(),
             **windows.describe(),
             "pool": pool if pool in ("mean", None) else len(edges) - 1,
-            "device": how["device"].type,
-            "precision": how["precision"],
+            "device": runner.device.type,
+            "precision": runner.precision,
             "versions": versions(),
         },
         annotations=None if windows.annotations is None else windows.annotations[rows],

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import viz
-from ..inputs.channels import Channels
+from ..channels.table import Channels
 from ..utils.checks import listing
-from ..utils.files import PathLike, atomic_write, check_format_version, find_derived
+from ..utils.files import RESULT_PLACES, PathLike, atomic_write, check_format_version
 from ..utils.frames import frame_from_dict, frame_to_dict, import_pandas
 
 if TYPE_CHECKING:
@@ -203,7 +203,7 @@ def read_embeddings(fname: PathLike) -> Embeddings:
     path = Path(fname).expanduser()
     if not path.is_dir():
         return _read_file(path)
-    if not (files := find_derived(path, SUFFIX)):
+    if not (files := sorted(file for place in RESULT_PLACES for file in path.glob(place + SUFFIX))):
         raise FileNotFoundError(
             f"{path} has no file like *{SUFFIX}. Pass the whole folder from embed_files."
         )

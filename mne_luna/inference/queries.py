@@ -2,24 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from mne.utils import verbose
 
 from .. import viz
-from ..inputs.channels import Channels
-from ..inputs.montages import Montage
-from ..inputs.picking import Picks
-from ..inputs.recording import Instance, open_windows
-from ..inputs.windows import Windows
-from ..model.config import PATCH_SAMPLES
+from ..channels.montages import Montage
+from ..channels.picking import Picks
+from ..channels.table import Channels
 from ..model.luna import Luna
+from ..runtime.runner import Runner
 from ..utils.files import PathLike
-from .batching import run_on_windows
-from .devices import choose_device
-from .lending import model_for_inference
+from ..windows.base import Windows
+from ..windows.windowing import Instance, Windowing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,23 +95,12 @@ def query_maps(
     -------
     maps : QueryMaps
     """
-    device = choose_device(device)
-    channels, windows = open_windows(
-        inst,
-        picks=picks,
-        montage=montage,
-        reference=reference,
-        window=window,
-        step=step,
-        reject_by_annotation=reject_by_annotation,
-    )
-    with model_for_inference(model, device) as (network, _):
-        return attend_to_windows(network, channels, windows, device=device, precision="float32")
+    windows = Windowing(picks, montage, reference, window, step, reject_by_annotation).open(inst)
+    return attend_to_windows(Runner(model, device), windows)
 
 
-def attend_to_windows(network: Luna, channels: Channels, windows: Windows, **how: Any) -> QueryMaps:
-    """Return the maps of planned windows; ``how`` has the options of ``run_on_windows``."""
-    positions = torch.tensor(channels.positions, device=how["device"])
-    rows, data = run_on_windows(lambda x: network(x, positions).attention, windows, **how)
-    times = windows.spans(np.arange(windows.n_samples // PATCH_SAMPLES + 1))
-    return QueryMaps(data, windows.onsets[rows], times, channels, windows.filter.continuous)
+def attend_to_windows(runner: Runner, windows: Windows) -> QueryMaps:
+    """Return the maps of planned windows."""
+    rows, data = runner.run(lambda batch: runner.encode(batch).attention, windows)
+    times = windows.spans(np.arange(windows.n_patches + 1))
+    return QueryMaps(data, windows.onsets[rows], times, windows.channels, windows.filter.continuous)

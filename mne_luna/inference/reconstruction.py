@@ -1,7 +1,6 @@
 """Hiding part of a recording, and having the model fill it in."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Any
 
 import mne
@@ -9,21 +8,22 @@ import numpy as np
 import torch
 from mne.utils import logger, verbose
 
-from ..inputs.annotations import joins_and_gaps
-from ..inputs.filtering import get_filter
-from ..inputs.montages import Montage
-from ..inputs.passband import plan_band
-from ..inputs.picking import Picks
-from ..inputs.placement import plan_channels
-from ..inputs.recording import DEFAULT_WINDOW, Instance, check_instance
-from ..inputs.windows import check_length
-from ..model.config import SFREQ
+from ..channels.montages import Montage
+from ..channels.picking import Picks
+from ..channels.placement import plan_channels
+from ..model.config import PATCH_SECONDS, SFREQ
 from ..model.luna import Luna
-from ..utils.checks import check_fraction, check_positive, listing
+from ..runtime.passes import windows_per_pass
+from ..runtime.runner import Runner
+from ..utils.checks import check_fraction, listing
 from ..utils.files import PathLike
-from .devices import choose_device
-from .infilling import Infiller, patch_of_samples
-from .lending import model_for_inference
+from ..utils.helpers import chunks
+from ..windows.annotations import joins_and_gaps, nearest
+from ..windows.base import check_length
+from ..windows.batch import Batch, random_mask
+from ..windows.masked import MaskedWindows, patch_of_samples
+from ..windows.raw import grid
+from ..windows.windowing import Instance, Windowing, check_instance
 
 USUAL_SHARE = 0.5
 
@@ -89,49 +89,68 @@ def reconstruct(
         raise ValueError("window= is for Raw. Epochs and Evoked are taken at their own length.")
     share = USUAL_SHARE if share is None else share
     check_fraction("share", share)
-    window = DEFAULT_WINDOW if window is None else window
-    check_positive("window", window, what="number of seconds")
+    seconds = Windowing(window=window).seconds if is_raw else len(inst.times) / sfreq
     names, info = [] if channels is None else np.atleast_1d(channels).tolist(), inst.info.copy()
     info["bads"] = [name for name in info["bads"] if name not in names]
-    placed, derivation = plan_channels(info, picks, montage, None)
+    placed = plan_channels(info, picks, montage, None)[0]
     if absent := [name for name in names if name not in placed.ch_names]:
         raise ValueError(
             f"channels= has {listing(absent)}, which the model does not see. Choose among "
             f"{listing(placed.ch_names)}."
         )
-    seconds = window if is_raw else len(inst.times) / sfreq
     check_length(round(seconds * SFREQ), len(placed), "window" if is_raw else "epoch")
-    during = _samples_in(span, inst.times)
-    design = get_filter(
-        sfreq, info["line_freq"], plan_band(info, None, continuous=False)[0], continuous=False
-    )
-    device, generator = choose_device(device), np.random.default_rng(rng)
+    during, runner = _samples_in(span, inst.times), Runner(model, device)
+    bounds = _bounds(inst, seconds, during) if is_raw else np.array([0, len(inst.times)])
     result = inst.copy() if isinstance(inst, mne.Evoked) else inst.copy().load_data()
-    rows = [inst.ch_names.index(name) for name in placed.ch_names]
-    data = result.get_data(rows).reshape(-1, len(rows), len(inst.times))
-    hidden = np.zeros(data.shape, bool)
+    rows = np.array([inst.ch_names.index(name) for name in placed.ch_names])
+    shape = len(result) if isinstance(inst, mne.BaseEpochs) else 1, info["nchan"], len(inst.times)
+    hidden, generator = np.zeros(shape, bool), np.random.default_rng(rng)
     is_random = span is None and channels is None
     if not is_random:
-        hidden[
-            :, np.isin(placed.ch_names, placed.ch_names if channels is None else names), during
-        ] = True
+        hidden[:, rows[np.isin(placed.ch_names, names) | (channels is None)], during] = True
 
-    with model_for_inference(model, device) as (network, _):
-        infiller = Infiller(network, placed.positions, derivation.bipolar, design, device)
-        runs = _runs(inst, round(window * sfreq), during) if is_raw else [(0, len(inst.times), 1)]
-        for start, length, count in runs:
-            pieces, where = (_as_pieces(x, start, length, count) for x in (data, hidden))
+    def fill(array: np.ndarray) -> np.ndarray:
+        data, lengths = array.reshape(shape), np.diff(bounds)
+        for length in np.unique(lengths[lengths >= PATCH_SECONDS * sfreq]):
+            starts = bounds[:-1][lengths == length]
+            places = [np.s_[i, :, a : a + length] for i in range(len(data)) for a in starts]
             if is_random:
-                where[:] = _random_patches(where.shape, sfreq, share, generator)
-            infiller.fill(pieces, where)
-    filled = data if isinstance(inst, mne.BaseEpochs) else data[0]
-    result.apply_function(lambda _: filled, picks=rows, channel_wise=False)
-    logger.info(f"Filled in {hidden.mean():.1%} of the samples of {len(rows)} channels")
-    if not return_mask:
-        return result
-    mask = np.zeros((*filled.shape[:-2], len(inst.ch_names), len(inst.times)), bool)
-    mask[..., rows, :] = hidden.reshape(filled.shape)
-    return result, mask
+                patches = patch_of_samples(length, sfreq)
+                chosen = random_mask((len(places), len(rows), patches[-1] + 1), share, generator)
+                for place, some in zip(places, chosen, strict=True):
+                    hidden[place][rows] = some[:, patches]
+            if places := [place for place in places if hidden[place].any()]:
+                pieces, where = ([x[place] for place in places] for x in (data, hidden))
+                _fill_in(runner, pieces, where, rows, info, Windowing(picks, montage))
+        return data.reshape(array.shape)
+
+    result.apply_function(fill, picks=inst.ch_names, channel_wise=False)
+    logger.info(f"Filled in {hidden.sum() / hidden[:, rows].size:.1%} of {len(rows)} channels")
+    mask = hidden if isinstance(inst, mne.BaseEpochs) else hidden[0]
+    return (result, mask) if return_mask else result
+
+
+def _fill_in(
+    runner: Runner,
+    pieces: list[np.ndarray],
+    hidden: list[np.ndarray],
+    rows: np.ndarray,
+    info: mne.Info,
+    options: Windowing,
+) -> None:
+    """Replace the hidden samples of equally long pieces in place; ``rows`` are placed channels."""
+    with mne.use_log_level("error"):  # what there is to say of the channels has been said
+        epochs = mne.EpochsArray(np.array(pieces), info, proj=False)
+        windows = MaskedWindows(epochs, options, np.array([some[rows] for some in hidden]))
+
+    def decode(batch: Batch) -> torch.Tensor:
+        inputs = batch.signals, batch.positions, batch.mask, batch.name_rows[0]
+        return runner.network.reconstruct(*inputs)[0] * batch.scales[..., None]
+
+    size = windows_per_pass((len(rows), windows.n_samples), runner.device)
+    for some, signals in runner.map(decode, chunks(np.arange(len(pieces)), size), windows.prepare):
+        for i, guess in zip(some, windows.restored(some, signals), strict=True):
+            pieces[i][rows] = np.where(hidden[i][rows], guess, pieces[i][rows])
 
 
 def _samples_in(span: Any, times: np.ndarray) -> slice:
@@ -147,33 +166,12 @@ def _samples_in(span: Any, times: np.ndarray) -> slice:
     return slice(int(start), int(stop))
 
 
-def _runs(raw: mne.io.BaseRaw, length: int, during: slice) -> Iterator[tuple[int, int, int]]:
-    """Cover the hidden samples with runs of equal windows: (first sample, length, count)."""
-    for begin, end in pairwise(joins_and_gaps(raw, reject=False)[0].tolist()):
-        first, stop = max(begin, during.start), min(end, during.stop)
-        if first >= stop:
-            continue
-        if stop - first < length <= end - begin:  # one window, with the span in its middle
-            yield int(np.clip((first + stop - length) // 2, begin, end - length)), length, 1
-            continue
-        count = max(1, (end - begin) // length)
-        whole = count if count * length == end - begin else count - 1
-        if whole:
-            yield begin, length, whole
-        if whole < count:  # the last window takes what is left over
-            yield begin + whole * length, end - begin - whole * length, 1
-
-
-def _as_pieces(data: np.ndarray, start: int, length: int, count: int) -> np.ndarray:
-    """Return a (pieces, channels, samples) view of epochs, or of a run of a Raw's windows."""
-    part = data[..., start : start + length * count]
-    return part if count == 1 else part[0].reshape(part.shape[1], count, length).swapaxes(0, 1)
-
-
-def _random_patches(
-    shape: tuple[int, ...], sfreq: float, share: float, generator: np.random.Generator
-) -> np.ndarray:
-    patches = patch_of_samples(shape[2], sfreq)
-    n_tokens = shape[1] * (patches[-1] + 1)
-    chosen = np.tile(np.arange(n_tokens) < int(share * n_tokens), (shape[0], 1))
-    return generator.permuted(chosen, axis=1).reshape(*shape[:2], -1)[..., patches]
+def _bounds(raw: mne.io.BaseRaw, window: float, during: slice) -> np.ndarray:
+    """Return the samples where windows meet; the last one before a join takes what is left."""
+    joins, sfreq = joins_and_gaps(raw, reject=False)[0], raw.info["sfreq"]
+    length, part = round(window * sfreq), np.searchsorted(joins, during.start, "right")
+    if during.stop - during.start < length:  # give the span a window of its own, around it
+        begin, end = joins[part - 1 : part + 1]
+        first = max(begin, min((during.start + during.stop - length) // 2, end - length))
+        joins = np.union1d(joins, [first, min(end, first + length)])
+    return np.union1d(joins, nearest(grid(joins, window, window, sfreq)[0]))

@@ -1,1 +1,1 @@
-"""The network, its losses and its files. Torch only: nothing here knows MNE."""
+"""The network, its losses and its files: tensors in, tensors out."""

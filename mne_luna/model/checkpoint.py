@@ -3,10 +3,10 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -14,15 +14,11 @@ import torch
 from torch import Tensor, nn
 
 from ..utils.checks import listing
-from ..utils.files import PathLike, atomic_write, check_format_version
-from ..utils.tables import as_json
+from ..utils.files import PathLike, as_json, atomic_write, check_format_version
 from .config import RELEASED_SIZES, LunaConfig
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mne_luna"
-
-History = list[dict[str, Any]]
-Network = TypeVar("Network", bound=nn.Module)
 
 _QUERY_LAYER = r"cross_attn.query_self_attn.layers.\1."
 _DECODER_LAYER = "decoder_head.decoder_pred.layers.0."
@@ -73,46 +69,38 @@ def released_name(name: str) -> str:
     return name
 
 
-def write_checkpoint(
-    fname: PathLike,
-    config: LunaConfig,
-    history: History,
-    state: Mapping[str, Tensor],
-    *,
-    overwrite: bool,
-    estimator: dict[str, Any] | None = None,
+def write_tensors(
+    fname: PathLike, tensors: Mapping[str, Tensor], key: str, about: object, *, overwrite: bool
 ) -> None:
-    """Write a network's state and configuration, and what an estimator adds to them."""
-    tensors = {released_name(k): v.float().cpu().contiguous() for k, v in state.items()}
-    about = {"format_version": FORMAT_VERSION, "config": asdict(config), "history": history}
-    if estimator is not None:
-        about["estimator"] = estimator
-    metadata = {METADATA_KEY: json.dumps(as_json(about))}
+    """Write a safetensors file whose metadata has ``about`` as JSON."""
+    plain = {name: tensor.float().cpu().contiguous() for name, tensor in tensors.items()}
     with atomic_write(fname, overwrite=overwrite) as scratch:
-        scratch.write_bytes(safetensors.torch.save(tensors, metadata))
+        scratch.write_bytes(safetensors.torch.save(plain, {key: json.dumps(as_json(about))}))
 
 
-def read_checkpoint(
-    fname: PathLike, skeleton: Callable[[LunaConfig], Network]
-) -> tuple[Network, History]:
-    """Fill the network that ``skeleton`` builds for the file, which must fit exactly."""
+def write_checkpoint(fname: PathLike, network: Any, *, overwrite: bool, **more: object) -> None:
+    """Write a network's state, configuration and history, and what an estimator adds to them."""
+    tensors = {released_name(name): tensor for name, tensor in network.state_dict().items()}
+    about = {"format_version": FORMAT_VERSION, "config": network.config.to_dict()}
+    about |= {"history": network.history, **more}
+    write_tensors(fname, tensors, METADATA_KEY, about, overwrite=overwrite)
+
+
+def read_checkpoint(fname: PathLike, kind: type[nn.Module]) -> tuple[Any, dict[str, Any]]:
+    """Return the file's network, which its tensors must fit exactly, and its metadata."""
     tensors, metadata = read_tensors(fname)
     if METADATA_KEY in metadata:
-        config, history = _stored_config(fname, metadata[METADATA_KEY])
+        config, about = _stored_config(fname, metadata[METADATA_KEY])
     else:
-        config, history = _released_config(fname, tensors), []
-    network = skeleton(config)
+        config, about = _released_config(fname, tensors), {}
+    with torch.device("meta"):
+        network = kind(config)
     state = network.state_dict()
     names = {released_name(name): name for name in state}
     _check_tensors(fname, tensors, {k: state[name].shape for k, name in names.items()})
     network.load_state_dict({names[k]: v.float() for k, v in tensors.items()}, assign=True)
-    return network, history
-
-
-def read_estimator_entry(fname: PathLike) -> dict[str, Any] | None:
-    """Return what an estimator added to a sound checkpoint, if one saved it."""
-    with safetensors.safe_open(Path(fname), "pt") as file:
-        return json.loads((file.metadata() or {}).get(METADATA_KEY, "{}")).get("estimator")
+    network.history = about.get("history", [])
+    return network.eval(), about
 
 
 def weights_digest(network: nn.Module) -> str:
@@ -139,11 +127,11 @@ def read_tensors(fname: PathLike) -> tuple[dict[str, Tensor], dict[str, str]]:
         ) from None
 
 
-def _stored_config(fname: PathLike, text: str) -> tuple[LunaConfig, History]:
+def _stored_config(fname: PathLike, text: str) -> tuple[LunaConfig, dict[str, Any]]:
     try:
         about = json.loads(text)
         check_format_version(fname, about["format_version"], FORMAT_VERSION)
-        return LunaConfig(**about["config"]), about["history"]
+        return LunaConfig(**about["config"]), about
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise ValueError(
             f"The configuration in {fname} is damaged ({error!r}). Copy the file again."

@@ -49,6 +49,11 @@ class LunaConfig:
         """H, the width of one patch's latent."""
         return self.patch_width * self.n_queries
 
+    def to_dict(self) -> dict[str, int]:
+        """Return the fields that files store."""
+        names = "patch_width", "n_queries", "depth", "decoder", "n_classes", "n_segments"
+        return {name: getattr(self, name) for name in names}
+
 
 RELEASED_SIZES = {
     "base": LunaConfig(patch_width=64, n_queries=4, depth=8),

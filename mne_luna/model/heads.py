@@ -64,7 +64,7 @@ class Classifier(Attention):
         self.mlp = MLP(width, 4 * width, n_classes, dropout=CLASSIFIER_DROPOUT)
 
     def forward(self, latent: Tensor) -> Tensor:
-        q = self.project(self.query, "q").expand(len(latent), -1, -1, -1)
+        q = self.project(self.query, "q").expand(latent.shape[0], -1, -1, -1)
         pooled = self.attend(q, self.project(latent, "k"), self.project(latent, "v"))
         return self.mlp(pooled[:, 0])
 
@@ -88,8 +88,4 @@ class Readout(nn.Module):
     def forward(self, latent: Tensor) -> Tensor:
         with in_float32(latent):
             means = pool_latent(latent.float(), segment_edges(self.n_segments, latent.shape[1]))
-            return self.of_means(means)
-
-    def of_means(self, means: Tensor) -> Tensor:
-        """Map the segments' means, concatenated, to the outputs."""
-        return self.linear((means - self.centre) / self.spread)
+            return self.linear((means - self.centre) / self.spread)

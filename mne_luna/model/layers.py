@@ -1,28 +1,22 @@
 """The building blocks that the stages share."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from . import cpu
 from .noise import Dropout
+
+# Whoever runs the network may give its thread a faster equal of ``F.linear``.
+linear_kernel: ContextVar[Callable[..., Tensor]] = ContextVar("linear_kernel", default=F.linear)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Compute ``F.linear`` with the fastest kernel at hand."""
-    if (
-        cpu.prefers_onednn()
-        and x.is_cpu
-        and x.numel() >= 2**14
-        and not torch.is_autocast_enabled("cpu")
-    ):
-        # A 1×1 convolution is the way into oneDNN that has gradients.
-        image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-        image = torch.mkldnn_convolution(
-            image, weight[..., None, None], bias, (0, 0), (1, 1), (1, 1), 1
-        )
-        return image.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
-    return F.linear(x, weight, bias)
+    """Compute ``F.linear``."""
+    kernel = F.linear if torch.compiler.is_compiling() else linear_kernel.get()
+    return kernel(x, weight, bias)
 
 
 def in_float32(like: Tensor) -> torch.autocast:

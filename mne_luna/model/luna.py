@@ -1,18 +1,16 @@
 """The whole network."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ..utils.files import PathLike
-from . import cpu
-from .checkpoint import History, read_checkpoint, write_checkpoint
+from .checkpoint import write_checkpoint
 from .config import PATCH_SAMPLES, LunaConfig
 from .heads import Classifier, Decoder, Readout
 from .layers import in_float32, learned_vectors
-from .passes import windows_per_pass, windows_per_worker
 from .temporal import TemporalBlock
 from .tokens import LocationEmbedding, SpectrumEmbedding, WaveformEmbedding, cut_patches
 from .unification import ChannelAttention, QueryMixer
@@ -46,7 +44,7 @@ class Luna(nn.Module):
     def __init__(self, config: LunaConfig) -> None:
         super().__init__()
         self.config = config
-        self.history: History = []
+        self.history: list[dict[str, Any]] = []
         width, latent_width = config.patch_width, config.latent_width
         self.waveform = WaveformEmbedding(width)
         self.spectrum = SpectrumEmbedding(width)
@@ -61,44 +59,36 @@ class Luna(nn.Module):
             )
         )
         self.norm = nn.LayerNorm(latent_width)
-        self.decoder = Decoder(width) if config.decoder else None
-        self.classifier = Classifier(latent_width, config.n_classes) if config.n_classes else None
-        sizes = latent_width, config.n_segments, config.n_classes
-        self.readout = Readout(*sizes) if all(sizes) else None
+        self._add_heads()
 
     def forward(self, signals: Tensor, positions: Tensor, mask: Tensor | None = None) -> Encoding:
         """Run the encoder, hiding the channel-patches where (B, C, S) ``mask`` is true."""
         signals, positions = self._checked(signals, positions)
-        # Locations and the queries' stage stay in float32 under autocast: rounding there moves
-        # a pooled row by over a tenth of the spread between windows.
-        with in_float32(positions):
-            location = self.location(positions)
-        summaries, attention = (
-            torch.cat(parts).unflatten(0, (len(signals), -1))
-            for parts in zip(*self._read_channels(signals, location, mask), strict=True)
-        )
-        with in_float32(summaries):
-            unified = self.mixer(summaries.flatten(0, 1))  # (B·S, Q, E)
-        latent = self.norm(self.blocks(unified.view(*summaries.shape[:2], -1)))
-        return Encoding(latent, attention, location)
+        location = self.location(positions)
+        summaries, attention = self.summarise(signals, location, mask)
+        return Encoding(self.relate(summaries), attention, location)
 
-    def _read_channels(
-        self, signals: Tensor, location: Tensor, mask: Tensor | None
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the queries' summaries and attention maps, a few windows at a time."""
-        _, n_channels, n_samples = signals.shape
-        size = windows_per_pass(n_channels, n_samples, signals.device)
-        location = location.expand(len(signals), -1, -1)
-        for start in range(0, len(signals), size):
-            some = slice(start, start + size)
-            patches = cut_patches(signals[some])
-            tokens = self.waveform(patches).float() + self.spectrum(patches)  # (b, S, C, E)
-            if mask is not None:
-                tokens = torch.where(mask[some].mT[..., None], self.mask_token, tokens)
-            tokens += location[some, None]
-            with in_float32(tokens):
-                summaries, weights = self.channel_attention(tokens.flatten(0, 1))
-            yield summaries, weights.mean(2)
+    def summarise(
+        self, signals: Tensor, location: Tensor, mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Run the stages that see channels; return (B, S, Q, E) summaries and the attention."""
+        patches = cut_patches(signals)
+        tokens = self.waveform(patches).float() + self.spectrum(patches)  # (B, S, C, E)
+        if mask is not None:
+            tokens = torch.where(mask.mT[..., None], self.mask_token, tokens)
+        tokens += location[:, None]
+        # The queries' stage stays in float32 under autocast: rounding there moves a pooled row
+        # by over a tenth of the spread between windows.
+        with in_float32(tokens):
+            summaries, weights = self.channel_attention(tokens.flatten(0, 1))
+        by_window = tokens.shape[:2]
+        return summaries.unflatten(0, by_window), weights.mean(2).unflatten(0, by_window)
+
+    def relate(self, summaries: Tensor) -> Tensor:
+        """Run the stages that follow, from the summaries to the (B, S, H) latent."""
+        with in_float32(summaries):
+            unified = self.mixer(summaries.flatten(0, 1))
+        return self.norm(self.blocks(unified.unflatten(0, summaries.shape[:2]).flatten(2)))
 
     def encode(self, signals: Tensor, positions: Tensor) -> Tensor:
         """Compute the latent of every patch.
@@ -113,23 +103,8 @@ class Luna(nn.Module):
         Returns
         -------
         latent : Tensor, shape (B, S, H)
-            Without gradients (under ``torch.no_grad()``, in eval mode), a batch on the CPU
-            is shared among the cores.
         """
-        signals, positions = self._checked(signals, positions)
-        if self.training or torch.is_grad_enabled() or not signals.is_cpu:
-            return self(signals, positions).latent
-        size = windows_per_worker(*signals.shape)
-        autocast = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
-
-        def encode_some(start: int) -> Tensor:
-            some = slice(start, start + size)
-            where = positions if len(positions) == 1 else positions[some]
-            with torch.inference_mode(), torch.autocast("cpu", *autocast):  # per thread
-                return self(signals[some], where).latent
-
-        starts = range(0, len(signals), size)
-        return torch.cat(list(cpu.map_on_cores(encode_some, starts)))
+        return self(signals, positions).latent
 
     def reconstruct(
         self, signals: Tensor, positions: Tensor, mask: Tensor, name_rows: Tensor
@@ -157,10 +132,26 @@ class Luna(nn.Module):
 
     def classify(self, signals: Tensor, positions: Tensor) -> Tensor:
         """Return (B, n_classes) logits for the arguments of :meth:`encode`."""
+        return self.logits(self.encode(signals, positions))
+
+    def logits(self, latent: Tensor) -> Tensor:
+        """Return (B, n_classes) logits for a latent."""
         if self.classifier is None:
             raise ValueError("This model has no classifier. Load a fine-tuned one.")
-        latent = self.encode(signals, positions)
         return self.classifier(latent) + (self.readout(latent) if self.readout else 0)
+
+    def with_classifier(self, n_classes: int, n_segments: int) -> "Luna":
+        """Return a copy of the encoder, on the CPU, under a new classifier and readout."""
+        with torch.device("meta"):  # no time is spent on weights that are then replaced
+            model = Luna(
+                replace(self.config, decoder=False, n_classes=n_classes, n_segments=n_segments)
+            )
+        model._add_heads()
+        heads, own = ("decoder.", "classifier.", "readout."), self.state_dict().items()
+        encoder = {k: v.to("cpu", copy=True) for k, v in own if not k.startswith(heads)}
+        model.load_state_dict(model.state_dict() | encoder, assign=True)
+        model.history = list(self.history)
+        return model
 
     def set_dropout(self, probability: float) -> None:
         """Set the dropout of the stage that unifies the channels, which is 0.1 at first."""
@@ -178,20 +169,14 @@ class Luna(nn.Module):
         overwrite : bool
             Whether to replace an existing file.
         """
-        state = self.state_dict()
-        write_checkpoint(fname, self.config, self.history, state, overwrite=overwrite)
+        write_checkpoint(fname, self, overwrite=overwrite)
 
-    @classmethod
-    def read(cls, fname: PathLike) -> "Luna":
-        """Return the model in a checkpoint, in eval mode on the CPU."""
-
-        def skeleton(config: LunaConfig) -> Luna:
-            with torch.device("meta"):
-                return cls(config)
-
-        model, model_history = read_checkpoint(fname, skeleton)
-        model.history = model_history
-        return model.eval()
+    def _add_heads(self) -> None:
+        config, width = self.config, self.config.latent_width
+        self.decoder = Decoder(config.patch_width) if config.decoder else None
+        self.classifier = Classifier(width, config.n_classes) if config.n_classes else None
+        sizes = width, config.n_segments, config.n_classes
+        self.readout = Readout(*sizes) if all(sizes) else None
 
     def _checked(self, signals: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
         """Return float32 inputs on the model's device, with (B or 1, C, 3) positions."""
@@ -205,10 +190,10 @@ class Luna(nn.Module):
                 f"{PATCH_SAMPLES} samples, got {tuple(signals.shape)}."
             )
         n_windows, n_channels, _ = signals.shape
-        shapes = [(n_channels, 3), (n_windows, n_channels, 3), (1, n_channels, 3)]
-        if positions.shape not in shapes:
+        positions = positions[None] if positions.ndim == 2 else positions
+        if positions.shape[1:] != (n_channels, 3) or positions.shape[0] not in (n_windows, 1):
             raise ValueError(
-                f"positions must have shape {shapes[0]} or {shapes[1]} for these signals, "
-                f"got {tuple(positions.shape)}."
+                f"positions must have shape {(n_channels, 3)} or {(n_windows, n_channels, 3)} for "
+                f"these signals, got {tuple(positions.shape)}."
             )
-        return signals, positions.reshape(-1, n_channels, 3)
+        return signals, positions

@@ -3,24 +3,20 @@
 Workers that shared torch's one generator would get other numbers from run to run.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
 import torch
 from torch import Tensor, nn
 
+from ..utils.helpers import setting
+
 _generator: ContextVar[torch.Generator | None] = ContextVar("generator", default=None)
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> AbstractContextManager[None]:
     """Give this thread its own generator on the CPU, for the length of the block."""
-    token = _generator.set(torch.Generator().manual_seed(seed))
-    try:
-        yield
-    finally:
-        _generator.reset(token)
+    return setting(_generator, torch.Generator().manual_seed(seed))
 
 
 def normal_like(x: Tensor) -> Tensor:

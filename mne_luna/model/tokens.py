@@ -20,7 +20,7 @@ POSITION_JITTER = 0.02
 
 def cut_patches(signals: Tensor) -> Tensor:
     """Cut (B, C, T) signals into (B, S, C, 40) patches."""
-    return signals.unflatten(-1, (-1, PATCH_SAMPLES)).transpose(1, 2).contiguous()
+    return signals.unflatten(-1, (signals.shape[-1] // PATCH_SAMPLES, PATCH_SAMPLES)).transpose(1, 2).contiguous()
 
 
 class PatchConvolution(nn.Module):
@@ -43,9 +43,9 @@ class PatchConvolution(nn.Module):
         matrix = matrix.transpose(1, 2).reshape(n_filters * n_steps, -1)
         assert self.conv.bias is not None
         bias = self.conv.bias[:, None].expand(-1, n_steps).reshape(-1, 1)
-        x = torch.baddbmm(bias, matrix.expand(len(x), -1, -1), x)
+        x = torch.baddbmm(bias, matrix.expand(x.shape[0], -1, -1), x)
         # The statistics span every channel, patch and step of the window.
-        return gelu(self.norm(x.view(len(x), n_filters, -1))).view(x.shape)
+        return gelu(self.norm(x.view(x.shape[0], n_filters, -1))).view(x.shape)
 
 
 class WaveformEmbedding(nn.Sequential):
@@ -109,4 +109,5 @@ class LocationEmbedding(nn.Module):
         octaves = 2 ** torch.arange(self.width // 6, device=positions.device)
         angles = scaled[:, :, None, :] * octaves[:, None]
         waves = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(2)
-        return self.mlp(F.pad(waves, (0, self.width - waves.shape[-1])))
+        with in_float32(positions):
+            return self.mlp(F.pad(waves, (0, self.width - waves.shape[-1])))

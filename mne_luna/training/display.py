@@ -7,7 +7,7 @@ import time
 from mne.utils import logger
 from tqdm.auto import tqdm
 
-from .state import Progress
+from .records import Progress
 
 
 class Display:

@@ -3,31 +3,30 @@
 import itertools
 import math
 import time
-from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
 from mne.utils import logger
 
-from ..utils.threads import prefetched
+from ..runtime.runner import Runner
 from .display import Display
-from .records import Records
+from .records import Progress, Records, restore
 from .signals import deferred_signals
-from .state import Progress
-from .step import Batch, Stepper, check_finite
+from .step import Stepper, check_finite
+from .task import Task
 
 
 class Run:
     """A run of training, from its last saved state if there is one."""
 
-    def __init__(self, stepper: Stepper, records: Records) -> None:
-        self.stepper, self.records = stepper, records
-        self.task, self.settings, self.ranks = stepper.task, stepper.settings, stepper.ranks
-        per_pass = self.task.n_batches / (self.ranks.size * self.settings.accumulate)
-        self.n_steps = self.settings.n_steps(per_pass)
-        least = 1 if self.settings.patience else 100
-        self.interval = self.settings.validate_every or min(max(round(per_pass), least), 1000)
-        self.patience = (self.settings.patience or math.inf) * round(max(1, per_pass))
+    def __init__(self, task: Task, runner: Runner, records: Records) -> None:
+        self.task, self.options, self.records = task, task.options, records
+        self.runner, self.ranks, self.stepper = runner, runner.ranks, Stepper(task, runner)
+        per_pass = len(task.sampler) / (self.ranks.size * self.options.accumulate)
+        self.n_steps = self.options.n_steps(per_pass)
+        least = 1 if self.options.patience else 100
+        self.interval = self.options.validate_every or min(max(round(per_pass), least), 1000)
+        self.patience = (self.options.patience or math.inf) * round(max(1, per_pass))
         self.validation_terms = [f"validation_{term}" for term in self.task.terms]
         self.columns = ["step", "seconds", "rate", *self.task.terms, *self.validation_terms]
         self.progress = Progress()
@@ -39,36 +38,30 @@ class Run:
         if progress.finished:
             logger.info("The run is finished already")
             return
-        limit = 60 * (self.settings.max_minutes or math.inf)
+        limit = 60 * (self.options.max_minutes or math.inf)
         if self.n_steps:  # the minutes are then those of this call, not of the whole run
             limit += progress.seconds
         start = time.perf_counter() - progress.seconds
+        steps = itertools.islice(itertools.count(), progress.step, self.n_steps)
+        n_loaders = 4 if self.runner.on_gpu else 1
         with (
             deferred_signals() as signals,
-            closing(self._batches()) as batches,
+            closing(self.runner.ahead(self.stepper.load, steps, n_loaders)) as batches,
             Display(self._share_done(progress.step)) as display,
         ):
             for some in batches:
-                rate = self.settings.rate(self._share_done(progress.step + 0.5))
-                sums = self.stepper.step(progress.step, some, rate)
+                learning_rate = self.options.learning_rate_at(self._share_done(progress.step + 0.5))
+                sums = self.stepper.step(progress.step, some, learning_rate)
                 clock = (time.perf_counter() - start) * self.ranks.is_first
                 *sums, count, seconds, stopped = self.ranks.add_up([*sums, clock, len(signals)])
                 progress.step, progress.seconds = progress.step + 1, seconds
                 progress.finished = self._share_done(progress.step) >= 1
-                row = {
-                    "rate": rate,
-                    **{t: s / count for t, s in zip(self.task.terms, sums, strict=True)},
-                }
+                row = {term: s / count for term, s in zip(self.task.terms, sums, strict=True)}
                 due = progress.finished or progress.step % self.interval == 0
                 row |= self._validate() if due else {}
                 last = progress.finished or bool(stopped) or seconds >= limit
-                self._record(row, save=due or last)
-                display.update(
-                    self._share_done(progress.step),
-                    progress,
-                    row[self.task.terms[0]],
-                    count,
-                )
+                self._record(row | {"rate": learning_rate}, save=due or last)
+                display.update(self._share_done(progress.step), progress, row["loss"], count)
                 if last:
                     break
             self.ranks.add_up([0])  # no rank goes on to read the model before it is written
@@ -80,25 +73,18 @@ class Run:
                     raise KeyboardInterrupt  # another rank got the signal
 
     def _begin(self) -> None:
-        state = self.ranks.on_first(self.records.read_state)
-        if state is not None:
-            state.restore(self.task.model, self.stepper.optimizer)
-            self.progress = state.progress
+        if state := self.ranks.on_first(self.records.read_state):
+            self.progress, tensors = state
+            restore(tensors, self.task.model, self.stepper.optimizer)
             logger.info(f"Resuming after step {self.progress.step}")
-        if self.ranks.is_first:
-            self.records.rewind_log(self.progress.log_bytes)
-        if state is None:
+        else:
             self._record(self._validate(), save=True)
-
-    def _batches(self) -> Generator[list[Batch], None, None]:
-        steps = itertools.islice(itertools.count(), self.progress.step, self.n_steps)
-        return prefetched(self.stepper.load, steps, 4 if self.stepper.device.type == "cuda" else 1)
 
     def _share_done(self, step: float) -> float:
         if self.n_steps:
             return step / self.n_steps
-        assert self.settings.max_minutes
-        return self.progress.seconds / (60 * self.settings.max_minutes)
+        assert self.options.max_minutes
+        return self.progress.seconds / (60 * self.options.max_minutes)
 
     def _validate(self) -> dict[str, Any]:
         """Score the model, keep it if it is the best so far, and see if patience is over."""
@@ -108,11 +94,11 @@ class Run:
         check_finite(terms[0], progress.step)
         if not progress.step:
             progress.start_loss = terms[0]
-        if progress.step or self.settings.patience:
+        if progress.step or self.options.patience:
             if progress.best_loss is None or terms[0] < progress.best_loss:
                 progress.best_step, progress.best_loss = progress.step, terms[0]
                 if self.ranks.is_first:
-                    self.records.write_model(self.task.model)
+                    self.records.write_best(self.task.model)
             progress.finished |= progress.step - (progress.best_step or 0) >= self.patience
         return dict(zip(self.validation_terms, terms, strict=True))
 
@@ -120,10 +106,9 @@ class Run:
         if not self.ranks.is_first:
             return
         progress = self.progress
-        self.records.append_log(
-            self.columns, {"step": progress.step, "seconds": progress.seconds, **row}
-        )
+        clock = {"step": progress.step, "seconds": progress.seconds}
+        self.records.append_log(dict.fromkeys(self.columns) | clock | row)
         if save:
             if progress.step and progress.best_step is None:  # there has been no validation
-                self.records.write_model(self.task.model)
+                self.records.write_best(self.task.model)
             self.records.write_state(progress, self.task.model, self.stepper.optimizer)

@@ -1,93 +1,121 @@
-"""Where a run keeps its log, its best weights and its state: in files, or in memory."""
+"""Where a run keeps its log, its best weights and its state."""
 
 import copy
 import csv
+import json
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ..model.checkpoint import read_tensors, released_name, write_tensors
 from ..model.luna import Luna
-from ..utils.files import remove_leftovers
-from .state import Progress, State
+from ..utils.files import check_format_version, remove_leftovers
+
+FORMAT_VERSION = 1
+METADATA_KEY = "mne_luna_state"
+MODEL, STATE, LOG = "model.safetensors", "state.safetensors", "log.csv"
+
+_MOMENTS = "step", "exp_avg", "exp_avg_sq"
+_PROGRESS = "step", "seconds", "start_loss", "best_step", "best_loss", "log_bytes", "finished"
 
 
-class FileRecords:
-    """Records from which a run can be resumed."""
+@dataclass
+class Progress:
+    """How far a run has come. Batches and random numbers follow from ``step``."""
 
-    def __init__(self, folder: Path) -> None:
-        self.model = folder / "model.safetensors"
-        self.state = folder / "state.safetensors"
-        self.log = folder / "log.csv"
+    step: int = 0
+    seconds: float = 0.0
+    start_loss: float = 0.0
+    best_step: int | None = None
+    best_loss: float | None = None
+    log_bytes: int = 0
+    finished: bool = False
+
+
+State = tuple[Progress, dict[str, Tensor]]  # the tensors are the weights and AdamW's moments
+
+
+class Records:
+    """Records in a folder, from which the run can be resumed; or, without one, in memory."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self._rows: list[Mapping[str, float | None]] = []
 
     def read_state(self) -> State | None:
-        """Return the last saved state, if any."""
-        for path in (self.state, self.model):
-            remove_leftovers(path)
-        return State.read(self.state) if self.state.exists() else None
+        """Return the last saved state, if any, and drop what a kill left of later steps."""
+        if self.folder is None:
+            return None
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path, log = self.folder / STATE, self.folder / LOG
+        for name in (STATE, MODEL):
+            remove_leftovers(self.folder / name)
+        if not path.exists():
+            log.unlink(missing_ok=True)
+            return None
+        tensors, metadata = read_tensors(path)
+        about = json.loads(metadata.get(METADATA_KEY, "{}"))
+        check_format_version(path, about.get("format_version"), FORMAT_VERSION)
+        progress = Progress(**{name: about["progress"][name] for name in _PROGRESS})
+        if log.exists() and log.stat().st_size > progress.log_bytes:
+            os.truncate(log, progress.log_bytes)
+        return progress, tensors
 
     def write_state(
         self, progress: Progress, model: Luna, optimizer: torch.optim.Optimizer
     ) -> None:
-        """Save what resuming needs."""
-        progress.log_bytes = self.log.stat().st_size
-        State.capture(progress, model, optimizer).write(self.state)
+        """Save what resuming needs; tensors have their names from the checkpoint format."""
+        if self.folder is None:
+            return
+        progress.log_bytes = (self.folder / LOG).stat().st_size
+        tensors = {f"weights.{released_name(k)}": v for k, v in model.state_dict().items()}
+        for name, parameter in model.named_parameters():
+            if moments := optimizer.state.get(parameter):
+                tensors |= {f"{kind}.{released_name(name)}": moments[kind] for kind in _MOMENTS}
+        stored = {name: getattr(progress, name) for name in _PROGRESS}
+        about = {"format_version": FORMAT_VERSION, "progress": stored}
+        write_tensors(self.folder / STATE, tensors, METADATA_KEY, about, overwrite=True)
 
-    def read_model(self) -> Luna:
-        """Return the model that was kept."""
-        return Luna.read(self.model)
+    def write_best(self, model: Luna) -> None:
+        """Keep the weights as they are now."""
+        if self.folder:
+            model.save(self.folder / MODEL, overwrite=True)
+        else:
+            self._best = copy.deepcopy(model.state_dict())
 
-    def write_model(self, model: Luna) -> None:
-        """Keep the model as it is now."""
-        model.save(self.model, overwrite=True)
+    def read_best(self, model: Luna) -> dict[str, Tensor]:
+        """Return those weights, for a model like this one."""
+        if self.folder is None:
+            return self._best
+        tensors = read_tensors(self.folder / MODEL)[0]
+        return {name: tensors[released_name(name)] for name in model.state_dict()}
 
-    def append_log(self, columns: list[str], row: Mapping[str, float]) -> None:
-        """Add a line to the log."""
-        with self.log.open("a", newline="") as file:
-            writer = csv.DictWriter(file, columns, lineterminator="\n")
-            if not file.tell():
-                writer.writeheader()
-            writer.writerow({k: v if isinstance(v, int) else f"{v:.6g}" for k, v in row.items()})
+    def append_log(self, row: Mapping[str, float | None]) -> None:
+        """Add a line to the log, with None where there is no value."""
+        if self.folder is None:
+            return self._rows.append(row)
+        with (self.folder / LOG).open("a", newline="") as file:
+            cells = [f"{x:.6g}" if isinstance(x, float) else x for x in row.values()]
+            csv.writer(file, lineterminator="\n").writerows(
+                [cells] if file.tell() else [row, cells]
+            )
 
-    def rewind_log(self, n_bytes: int) -> None:
-        """Drop the lines of steps that a kill undid."""
-        if self.log.exists() and self.log.stat().st_size > n_bytes:
-            os.truncate(self.log, n_bytes)
-
-
-class MemoryRecords:
-    """The same for a run that touches no file, and so is never resumed."""
-
-    def __init__(self) -> None:
-        self._rows: list[tuple[float, ...]] = []
-
-    def read_state(self) -> None:
-        return None
-
-    def write_state(self, *state: Any) -> None:
-        pass
-
-    def read_model(self) -> Luna:
-        self._model.load_state_dict(self._weights)
-        self._model.zero_grad()
-        return self._model.cpu().eval()
-
-    def write_model(self, model: Luna) -> None:
-        self._model, self._weights = model, copy.deepcopy(model.state_dict())
-
-    def read_log(self) -> np.ndarray:
-        """Return the log's columns by name, with NaN where there is no value."""
-        return np.array(self._rows, [(column, float) for column in self._columns])
-
-    def append_log(self, columns: list[str], row: Mapping[str, float]) -> None:
-        self._columns = columns
-        self._rows.append(tuple(row.get(column, np.nan) for column in columns))
-
-    def rewind_log(self, n_bytes: int) -> None:
-        pass
+    def log(self) -> np.ndarray | None:
+        """Return the columns of a log in memory by name."""
+        columns = [(name, float) for row in self._rows[:1] for name in row]
+        return np.array([tuple(row.values()) for row in self._rows], columns) if columns else None
 
 
-Records = FileRecords | MemoryRecords
+def restore(tensors: dict[str, Tensor], model: Luna, optimizer: torch.optim.Optimizer) -> None:
+    """Put a state's weights and moments back."""
+    model.load_state_dict({k: tensors[f"weights.{released_name(k)}"] for k in model.state_dict()})
+    for name, parameter in model.named_parameters():
+        keys = {kind: f"{kind}.{released_name(name)}" for kind in _MOMENTS}
+        if keys["step"] in tensors:
+            moments = {kind: tensors[key].to(parameter.device) for kind, key in keys.items()}
+            optimizer.state[parameter] = moments

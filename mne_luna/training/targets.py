@@ -23,17 +23,16 @@ class Targets:
     centre: list[float] | None = None  # values are standardised for training
     spread: list[float] | None = None
 
-    @classmethod
-    def for_values(cls, names: list[Any], y: np.ndarray) -> "Targets":
-        """Take the scale from training data."""
+    def scaled_to(self, y: np.ndarray) -> "Targets":
+        """Take the scale of values from training data."""
+        if self.kind != "values":
+            return self
         spread = np.where(y.std(0) > 0, y.std(0), 1.0)
-        return cls("values", names, y.mean(0).tolist(), spread.tolist())
+        return Targets(self.kind, self.names, y.mean(0).tolist(), spread.tolist())
 
-    def strata(self, y: np.ndarray) -> np.ndarray:
-        """Return what a split should spread evenly: each window's class, or rarest label."""
-        if self.kind == "labels":
-            return np.where(y.any(1), np.where(y, y.sum(0), np.inf).argmin(1) + 1, 0)
-        return y if self.kind == "classes" else np.zeros(len(y), int)
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields that files store."""
+        return {name: getattr(self, name) for name in ("kind", "names", "centre", "spread")}
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         """Return what the outputs are compared with."""

@@ -12,14 +12,20 @@ def check_choice(name: str, value: object, choices: Collection[str | None]) -> N
         raise ValueError(f"{name} must be one of {allowed}, got {value!r}.")
 
 
-def check_positive(name: str, value: object, *, what: str = "number") -> None:
+def check_positive(
+    name: str, value: object, *, what: str = "number", optional: bool = False
+) -> None:
     """Require a finite number above zero."""
+    if optional and value is None:
+        return
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a positive {what}, got {value!r}.")
 
 
-def check_count(name: str, value: object, *, least: int = 1) -> None:
+def check_count(name: str, value: object, *, least: int = 1, optional: bool = False) -> None:
     """Require a whole number."""
+    if optional and value is None:
+        return
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, at least {least}, got {value!r}.")
 

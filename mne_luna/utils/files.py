@@ -1,13 +1,21 @@
 """Writing files so that readers see all of one or none of it."""
 
 import glob
+import json
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 PathLike = str | os.PathLike[str]
+
+# How the names of a folder's results begin; those of a folder inside it are not among them.
+RESULT_PLACES = "[!.]*", "sub-*/eeg/[!.]*", "sub-*/ses-*/eeg/[!.]*"
 
 
 @contextmanager
@@ -22,7 +30,7 @@ def atomic_write(fname: PathLike, *, overwrite: bool) -> Iterator[Path]:
         raise FileNotFoundError(
             f"Cannot write {target.name}: create the folder {target.parent} first."
         )
-    scratch = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:12]}.partial")
+    scratch = target.with_name(f"{_scratch_prefix(target)}.{uuid.uuid4().hex[:12]}.partial")
     try:
         yield scratch
         with scratch.open("r+b") as file:
@@ -34,14 +42,19 @@ def atomic_write(fname: PathLike, *, overwrite: bool) -> Iterator[Path]:
 
 def remove_leftovers(target: Path) -> None:
     """Delete what killed writers of a file left; the caller must be its only writer."""
-    for scratch in target.parent.glob(f".{glob.escape(target.name[:50])}.*.partial"):
+    for scratch in target.parent.glob(f"{glob.escape(_scratch_prefix(target))}.*.partial"):
         scratch.unlink()
 
 
-def find_derived(folder: Path, suffix: str) -> list[Path]:
-    """Return the files that a BIDS-style folder has for its recordings, not for nested ones."""
-    places = ("", "sub-*/eeg/", "sub-*/ses-*/eeg/")
-    return sorted(path for place in places for path in folder.glob(f"{place}[!.]*{suffix}"))
+def write_json(path: Path, content: object) -> None:
+    """Write an indented JSON file."""
+    with atomic_write(path, overwrite=True) as scratch:
+        scratch.write_text(json.dumps(as_json(content), indent=1) + "\n")
+
+
+def as_json(content: Any) -> Any:
+    """Return values as they read back from JSON, with arrays and tuples as lists."""
+    return json.loads(json.dumps(content, default=lambda x: np.asarray(x).tolist()))
 
 
 def file_stamp(path: PathLike) -> list[int] | None:
@@ -53,10 +66,16 @@ def file_stamp(path: PathLike) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def check_format_version(fname: PathLike, found: object, current: int) -> None:
-    """Refuse a file in a format that this release does not know."""
-    if found != current:
+def check_format_version(fname: PathLike, found: object, newest: int) -> None:
+    """Refuse a file in a format that is newer than this release."""
+    if found not in range(1, newest + 1):
         raise ValueError(
-            f"{fname} has format version {found!r}, but this mne-luna reads version "
-            f"{current}. Upgrade mne-luna to open it."
+            f"{fname} has format version {found!r}, but this mne-luna reads up to version "
+            f"{newest}. Upgrade mne-luna to open it."
         )
+
+
+def _scratch_prefix(target: Path) -> str:
+    """Return a start for scratch names that is short enough, and that only this file has."""
+    name = target.name
+    return f".{name}" if len(name) <= 50 else f".{name[:42]}{zlib.crc32(os.fsencode(name)):08x}"

@@ -1,6 +1,7 @@
 """Warnings, progress bars and versions, in MNE's manner."""
 
 import sys
+from collections.abc import Sequence
 
 import mne.utils
 
@@ -21,3 +22,9 @@ def progress_bar(total: int, message: str, unit: str) -> mne.utils.ProgressBar:
     Do not enter it with ``with``: that is for parallel jobs, and keeps resetting the count.
     """
     return mne.utils.ProgressBar(total, mesg=message, unit=unit, mininterval=0.2, delay=2)
+
+
+def as_text(rows: Sequence[Sequence[str]]) -> str:
+    """Lay a table out in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

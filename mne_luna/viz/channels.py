@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from ..inputs.channels import Channels
+    from ..channels.table import Channels
 
 
 def plot_channels(

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from ..inputs.recording import Instance
+    from ..windows.windowing import Instance
 
 MAX_CHANNELS = 8
 

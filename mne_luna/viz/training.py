@@ -1,13 +1,11 @@
 """The course of a training run."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..utils.files import PathLike
-from ..utils.tables import read_log
 from .canvas import finish, get_axes
 
 if TYPE_CHECKING:
@@ -37,7 +35,8 @@ def plot_training(
     """
     if log is None:
         raise ValueError("There is no log: a frozen model is fitted without steps.")
-    log = log if isinstance(log, np.ndarray) else read_log(Path(log))
+    if not isinstance(log, np.ndarray):
+        log = np.genfromtxt(log, delimiter=",", names=True, ndmin=1)
     if "validation_loss" not in (log.dtype.names or ()):
         raise ValueError("log must be the log.csv of a run, or an estimator's log_.")
     is_pretraining = "masked" in (log.dtype.names or ())

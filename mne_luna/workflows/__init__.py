@@ -1,1 +1,1 @@
-"""Whole jobs on files and BIDS roots."""
+"""Whole jobs on recordings, with their output folders and reports."""

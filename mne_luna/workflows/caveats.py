@@ -1,70 +1,56 @@
 """What limits the meaning of a fine-tuning job's scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from ..datasets.bids import plain_label
-from ..datasets.study import VALIDATION, Division
+from ..dataset.labels import Labels
+from ..dataset.splits import Split, Splitter
+from ..io.tables import plain_label
 from ..model.luna import Luna
 from ..utils.checks import listing
 from ..utils.logs import warn
-from .job import Job
+from .training_job import TrainingJob
 
-FEW_PEOPLE, FEW_WINDOWS = 5, 100
-
-
-def caveats(job: Job, division: Division, start: Luna) -> list[str]:
-    """Return the notes for the scores; warn at once of those that make them too good."""
-    leaks = list(_on_start(job, division, start))
-    for note in leaks:
-        warn(note)
-    return [*_on_split(division), *_on_windows(division), *leaks]
+FEW_SUBJECTS, FEW_TEST_WINDOWS = 5, 100
 
 
-def _on_split(division: Division) -> Iterator[str]:
-    study, tested = division.study, division.tested
-    if study.has_one_person:
-        ways = [way for by, way in (("run", "by run"), ("time", "in time")) if by in division.by]
+def caveats(
+    job: TrainingJob, splitter: Splitter, splits: Sequence[Split], labels: Labels, start: Luna
+) -> Iterator[str]:
+    """Yield the notes for the scores; warn at once of those that make them too good."""
+    windows, tested = splitter.windows, np.concatenate([split.test for split in splits])
+    if len(windows.subjects) == 1:
+        ways = [way for by, way in (("run", "by run"), ("time", "in time")) if by in splitter.by]
         yield (
-            f"All recordings are of one person, so they are split {' and '.join(ways)}, with no "
-            "overlapping windows. The scores say nothing about other people."
+            f"All recordings are of one subject, so they are split {' and '.join(ways)}, with no "
+            "overlapping windows. The scores say nothing about other subjects."
         )
-        if tested.sum() < FEW_WINDOWS:
-            yield f"With {tested.sum()} test windows, the intervals are likely to be too narrow."
-    elif (n_people := len(set(study.people[tested]))) < FEW_PEOPLE:
-        advice = " folds= tests on everyone." * (len(division.folds) == 1)
-        yield f"Only {n_people} of the people are tested, too few for a reliable score.{advice}"
-    if any(VALIDATION not in sides for sides in division.folds):
-        yield "Nobody could be spared for validation, so there was no early stopping."
-    present = set(study.strata[tested].tolist())
-    if absent := [c for i, c in enumerate(study.labels.classes or []) if i not in present]:
+        if len(tested) < FEW_TEST_WINDOWS:
+            yield f"With {len(tested)} test windows, the intervals are likely to be too narrow."
+    elif (n_subjects := len(np.unique(windows.subject[tested]))) < FEW_SUBJECTS:
+        advice = " folds= tests on everyone." * (len(splits) == 1)
+        yield f"Only {n_subjects} of the subjects are tested, too few for a reliable score.{advice}"
+    if not all(len(split.validation) for split in splits):
+        yield "There were too few subjects for a validation set, so there was no early stopping."
+    present = np.unique(windows.strata[tested])
+    if absent := [name for code, name in enumerate(labels.classes or []) if code not in present]:
         yield f"The test set has no window of {listing(absent)}; chance is for the other classes."
-
-
-def _on_windows(division: Division) -> Iterator[str]:
-    study = division.study
-    planned = sum(len(study.labels.cuts[i].onsets) for i in study.sources if i in study.labels.cuts)
-    if planned > len(study.y):
+    if (planned := sum(len(labels.onsets.get(one, ())) for one in job.recordings)) > len(windows):
         yield (
-            f"{planned - len(study.y)} of {planned} labelled windows were left out, as they touch "
+            f"{planned - len(windows)} of {planned} labelled windows were left out, as they touch "
             "a BAD span, missing data or an end of their recording."
         )
-
-
-def _on_start(job: Job, division: Division, start: Luna) -> Iterator[str]:
-    """Say if the starting weights have seen a test person, under any of their labels."""
-    study = division.study
-    people = {
-        job.people[study.sources[i]] for i in np.unique(study.windows.owners[division.tested])
-    }
-    tested = job.subjects(i for i, person in enumerate(job.people) if person in people)
+    if unmatched := [Path(name).name for name in job.selection.unmatched]:
+        yield f"The table of labels and the files do not agree on {listing(unmatched)}."
+    own = {job.subjects[job.recordings[i]] for i in np.unique(windows.recording[tested])}
+    by_dataset = job.subjects_by_dataset(r for r, subject in job.subjects.items() if subject in own)
     for how, kind in (("pretrained", "pretrain"), ("fine-tuned", "finetune")):
-        for dataset, subjects in tested.items():
-            jobs = [entry for entry in start.history if entry.get("job") == kind]
+        jobs = [entry for entry in start.history if entry.get("job") == kind]
+        for dataset, subjects in by_dataset.items():
             seen = {plain_label(s) for entry in jobs for s in entry["subjects"].get(dataset, [])}
             if both := [subject for subject in subjects if plain_label(subject) in seen]:
-                yield (
-                    f"The starting weights were {how} on the test subjects {listing(both)} of "
-                    f"{dataset!r}, so the scores may be too good."
-                )
+                leak = f"The starting weights were {how} on the test subjects {listing(both)} of "
+                warn(leak := f"{leak}{dataset!r}, so the scores may be too good.")
+                yield leak

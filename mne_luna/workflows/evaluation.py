@@ -1,13 +1,33 @@
-"""The result of a fine-tuning job, and its tables of scores."""
+"""The result of a fine-tuning job, with its tables and files."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..decoding.metrics import MIN_UNITS
-from ..utils.tables import as_text
+import numpy as np
+from mne.utils import logger
 
-MODEL, CHANCE = "LUNA", "chance"
+from ..dataset.labels import Labels
+from ..dataset.splits import Split, Splitter, deal_blocks
+from ..dataset.windowset import WindowSet
+from ..decoding.features import LUNA
+from ..decoding.metrics import MIN_UNITS, evaluate
+from ..decoding.validation import CHANCE
+from ..io.recording import Recording
+from ..io.tables import write_table
+from ..training.records import LOG, MODEL
+from ..utils.files import write_json
+from ..utils.logs import as_text
+from .folder import REPORT
+from .reports import write_finetuning_report
+from .training_job import FITS, TrainingJob
+
+FORMAT_VERSION = 1
+TIME_BLOCKS = 10
+
+_WHOSE = ["recording", "participant_id", "person"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,9 +67,117 @@ def score_tables(metrics: dict[str, Any]) -> dict[str, list[list[str]]]:
     for level in ("windows", "recordings"):
         if methods := metrics.get(level):
             n_units = metrics["n_test"]["resampled"]
-            intervals = f", with 95 % intervals over {n_units} {metrics['resampled']}"
+            units = metrics["resampled"].replace("people", "subjects")
+            intervals = f", with 95 % intervals over {n_units} {units}"
             title = f"Scores of {metrics['n_test'][level]} test {level}"
             title += intervals * (n_units >= MIN_UNITS) + ":"
             rows = [[name, *map(cell, scores.values())] for name, scores in methods.items()]
-            tables[title] = [["", *methods[MODEL]], *rows]
+            tables[title] = [["", *methods[LUNA]], *rows]
     return tables
+
+
+def count_table(windows: WindowSet, splits: Sequence[Split], labels: Labels) -> list[list[str]]:
+    """Return the number of subjects, and of windows of each class, in each set."""
+    table = [["", "subjects", *(classes := labels.classes or ["windows"])]]
+    for number, split in enumerate(splits, start=1):
+        for name, rows in split._asdict().items():
+            counts = np.bincount(windows.strata[rows], minlength=len(classes))
+            fold, n_subjects = (
+                f"fold {number} " * (len(splits) > 1),
+                len(set(windows.subject[rows])),
+            )
+            table.append([fold + name, *map(str, [n_subjects, *counts])])
+    return table
+
+
+def split_table(
+    windows: WindowSet, splits: Sequence[Split], recordings: Sequence[Recording]
+) -> list[list[Any]]:
+    """Return the sets that each recording's windows are in."""
+    table: list[list[Any]] = [[*_WHOSE, "fold", "split", "windows", "first_onset", "last_onset"]]
+    for number, split in enumerate(splits, start=1):
+        found = []
+        for name, rows in split._asdict().items():
+            _, firsts, sizes = np.unique(windows.recording[rows], True, False, True)
+            for first, last, size in zip(
+                rows[firsts], rows[firsts + sizes - 1], sizes, strict=True
+            ):
+                found.append((first, [number, name, size, *windows.onset[[first, last]].round(6)]))
+        found.sort(key=lambda pair: windows.recording[pair[0]])
+        table += [[*_whose(windows, recordings, first), *cells] for first, cells in found]
+    return table
+
+
+def write_evaluation(
+    job: TrainingJob,
+    splitter: Splitter,
+    splits: Sequence[Split],
+    labels: Labels,
+    predicted: dict[str, np.ndarray],
+    target: str,
+    notes: list[str],
+) -> Evaluation:
+    """Write the predictions for the test windows, the metrics and the report."""
+    windows, classes, fold = splitter.windows, labels.classes, np.zeros(len(splitter.windows), int)
+    for number, split in enumerate(splits, start=1):
+        fold[split.test] = number
+    rows, y, units = np.flatnonzero(fold), windows.label, windows.subject.copy()
+    if classes:  # guessing a class that is never right is no fair rival
+        predicted[CHANCE] *= np.isin(range(len(classes)), y[rows])
+    levels = {"windows": (rows, {method: table[rows] for method, table in predicted.items()})}
+    if is_alone := len(windows.subjects) == 1:
+        units[rows] = deal_blocks(np.zeros(len(rows), int), TIME_BLOCKS)
+    elif not labels.onsets:
+        _, firsts, sizes = np.unique(windows.recording[rows], True, False, True)
+        sums = {k: np.add.reduceat(table, firsts) for k, table in levels["windows"][1].items()}
+        levels["recordings"] = (
+            rows[firsts],
+            {k: (x / sizes[:, None]).round(12) for k, x in sums.items()},
+        )
+    n_test = {level: len(some) for level, (some, _) in levels.items()}
+    metrics: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "target": target,
+        "classes": classes,
+        "folds": len(splits),
+        "split_by": sorted(splitter.by),
+        "resampled": "blocks of time" if is_alone else "people",
+        "n_test": n_test | {"resampled": len(set(units[rows]))},
+        "notes": notes,
+    }
+    for level, (some, methods) in levels.items():
+        score = partial(evaluate, y[some], units=units[some], centres=methods[CHANCE])
+        metrics[level], scores = {k: score(table) for k, table in methods.items()}, methods[LUNA]
+        columns: dict[str, Any] = {}
+        if level == "windows":
+            columns["onset"] = (windows.onset[some] + (labels.tmin or 0)).round(6)
+            columns["duration"] = np.full(len(some), round(labels.window, 6))
+        columns |= {"fold": fold[some], "true": y[some].ravel(), "predicted": scores[:, 0]}
+        if classes:
+            columns |= {
+                "true": np.take(classes, y[some]),
+                "predicted": np.take(classes, scores.argmax(1)),
+            }
+            columns |= {f"probability_{c}": p for c, p in zip(classes, scores.T, strict=True)}
+        cells = zip(some, *(column.tolist() for column in columns.values()), strict=True)
+        path = job.path / (
+            "predictions.tsv" if level == "windows" else "predictions_by_recording.tsv"
+        )
+        write_table(
+            path,
+            [*_WHOSE, *columns],
+            ([*_whose(windows, job.recordings, i), *rest] for i, *rest in cells),
+        )
+    write_json(job.path / "metrics.json", metrics)
+    tables = score_tables(metrics) | {"Windows in each set:": count_table(windows, splits, labels)}
+    logs, report = job.folder.files(f"{FITS}/*/{LOG}"), job.path / REPORT
+    write_finetuning_report(report, metrics, tables, y[rows], predicted[LUNA][rows], logs)
+    logger.info(f"{job.path} has the model, its predictions and {REPORT}")
+    return Evaluation(metrics, job.path / MODEL, report)
+
+
+def _whose(windows: WindowSet, recordings: Sequence[Recording], window: int) -> list[str]:
+    recording = recordings[windows.recording[window]]
+    subject = windows.subjects[windows.subject[window]]
+    label = recording.entities.get("subject", subject).removeprefix("sub-")
+    return [recording.name, f"sub-{label}", subject]

@@ -1,109 +1,173 @@
-"""A run's output folder."""
+"""A job's output folder, which holds the work of one set of options."""
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import mne
 from filelock import FileLock, Timeout
 
-from ..training.records import FileRecords
-from ..utils.files import check_format_version, remove_leftovers
-from ..utils.tables import differences, write_json
+from ..io.selection import Selection, summarise_notes
+from ..io.tables import write_table
+from ..runtime.ranks import Ranks
+from ..utils.checks import check_flag
+from ..utils.files import PathLike, as_json, check_format_version, remove_leftovers, write_json
+from ..utils.logs import warn
 
-FORMAT_VERSION = 1
+DESCRIPTION, SETTINGS, REPORT = "dataset_description.json", "settings.json", "report.html"
 
 
-class RunFolder:
-    """The files of a run, which only its first rank touches."""
+class Contents(NamedTuple):
+    """What a kind of job keeps in its folder."""
 
-    def __init__(self, path: Path) -> None:
-        records = FileRecords(path)
-        self.path, self.model, self.state = path, records.model, records.state
-        self.settings = path / "settings.json"
-        self.figure = path / "loss.png"
-        self.recordings = path / "recordings.tsv"
-        self.skipped = path / "skipped.tsv"
-        self.fits = path / "fits"  # fine-tuning has the records of each of its fits there
-        self.split = path / "split.tsv"
-        self.predictions = path / "predictions.tsv"
-        self.by_recording = path / "predictions_by_recording.tsv"
-        self.metrics = path / "metrics.json"
-        self.report = path / "report.html"
-        # The states go first, so that a kill while deleting them leaves nothing to resume.
-        self._run = [self.state, self.fits, self.model, self.figure, records.log, self.split]
-        self._run += [self.predictions, self.by_recording, self.metrics, self.report, self.settings]
+    settings: str  # the name of their file; a dataset's description has them under "mne_luna"
+    version: int
+    work: tuple[str, ...]  # patterns of what a later call can go on from
+    products: tuple[str, ...]  # and of what is made from that
+    suffix: str | None = None  # of each recording's result
 
-    def owns(self, path: Path) -> bool:
-        """Whether a new run would delete this file."""
-        return any(path.is_relative_to(own) for own in self._run)
 
-    @property
-    def _has_state(self) -> bool:
-        return self.state.exists() or self.fits.is_dir()
+class OutputFolder:
+    """Only the first rank touches it, but for the results of single recordings."""
 
-    @contextmanager
-    def claim(self, *, resume: bool, overwrite: bool) -> Iterator[None]:
-        """Hold the folder against other runs, unless starting would destroy one."""
+    def __init__(
+        self,
+        out: PathLike,
+        contents: Contents,
+        selection: Selection,
+        *,
+        resume: bool,
+        overwrite: bool,
+    ) -> None:
+        check_flag("overwrite", overwrite)
+        check_flag("resume", resume)
         if resume and overwrite:
             raise ValueError("Pass resume=True or overwrite=True, not both.")
-        with locked(self.path):
-            present = [path.name for path in self._run if path.exists()]
-            if present and not (resume or overwrite):
-                raise FileExistsError(
-                    f"{self.path} holds a run ({', '.join(present)}). Pass resume=True to go on "
-                    "with it, overwrite=True to replace it, or another out=."
-                )
-            lost = self.model.exists() and not self._has_state
-            if resume and present and (lost or not self.settings.exists()):
-                raise FileExistsError(
-                    f"{self.path} cannot be resumed without its state and {self.settings.name}. "
-                    "Start a new run from its model, with another out=."
-                )
-            if (
-                not present
-                and (self.path / "dataset_description.json").exists()
-                and self.skipped.exists()
-            ):
-                raise FileExistsError(f"{self.path} holds another kind of job. Pass another out=.")
-            for path in self._run:
-                remove_leftovers(path)
+        self.path, self.ranks = outside(out, selection, "out"), Ranks.from_environment()
+        self.contents, self.selection = contents, selection
+        self.resume, self.overwrite = resume, overwrite
+        self.stored: Mapping[str, Any] = {}  # the settings of the work that is gone on with
+
+    def files(self, *patterns: str) -> list[Path]:
+        """Return what matches; by default, all that a new job would delete, the work first."""
+        patterns = patterns or (
+            *self.contents.work,
+            *self.contents.products,
+            self.contents.settings,
+        )
+        return [path for pattern in patterns for path in sorted(self.path.glob(pattern))]
+
+    def first_rank_speaks(self) -> AbstractContextManager[Any]:
+        """Silence the other ranks."""
+        return nullcontext() if self.ranks.is_first else mne.use_log_level("error")
+
+    @contextmanager
+    def claim(self, settings: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder against other jobs, unless starting would destroy or mix up work."""
+        with self._locked() if self.ranks.is_first else self.first_rank_speaks():
+            if self.ranks.is_first:
+                stored, present = self._read_settings(), [path.name for path in self.files()]
+                if present and not (self.resume or self.overwrite):
+                    raise FileExistsError(
+                        f"{self.path} holds a run ({', '.join(present)}). Pass resume=True to go "
+                        "on with it, overwrite=True to replace it, or another out=."
+                    )
+                self.stored = stored if self.resume and self.files(*self.contents.work) else {}
+                self.check(settings)
             yield
 
-    def check_resumable(self, fixed: dict[str, Any]) -> None:
-        """Refuse to resume a saved run with other values of these settings."""
-        if not self._has_state:
-            return
-        stored = json.loads(self.settings.read_bytes())
-        check_format_version(self.settings, stored.get("format_version"), FORMAT_VERSION)
-        if changes := differences(stored, fixed):
+    def check(self, settings: Mapping[str, Any]) -> None:
+        """Refuse to go on with work that was done under other values of these settings."""
+        changes = "; ".join(
+            f"{name} was {self.stored.get(name)!r:.200} and is now {value!r:.200}"
+            for name, value in as_json(settings).items()
+            if self.stored and self.stored.get(name) != value
+        )
+        if changes:
             raise ValueError(
-                f"Cannot resume {self.path}: {changes}. Repeat the original options on "
-                "the same data, or start a new run from its model, with another out=."
+                f"{self.path} holds work with other settings: {changes}. Repeat those on the same "
+                "data; or pass another out=, or overwrite=True to replace it all."
             )
 
-    def begin(self, settings: dict[str, Any], *, resume: bool) -> None:
-        """Record the settings, after clearing away any run that is not being resumed."""
-        content = {"format_version": FORMAT_VERSION, **settings}
-        if not (resume and self._has_state):
-            for path in self._run:
-                if path == self.fits and path.is_dir():
-                    shutil.rmtree(path)
-                path.unlink(missing_ok=True)
-        write_json(self.settings, content)
+    def begin(self, settings: Mapping[str, Any], description: dict[str, Any] | None = None) -> None:
+        """Record the settings, after clearing away any work that is not gone on with."""
+        for path in [] if self.stored else self.files():
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        for name in (*self.contents.products, self.contents.settings):
+            remove_leftovers(self.path / name)
+        content = {"format_version": self.contents.version, **settings}
+        content = description | {"mne_luna": content} if description else content
+        write_json(self.path / self.contents.settings, content)
+
+    def report_skipped(self, n_usable: int) -> None:
+        """List the recordings that were skipped, and refuse to go on if none is usable."""
+        skipped, table = dict(sorted(self.selection.skipped.items())), self.path / "skipped.tsv"
+        if self.ranks.is_first:
+            write_table(table, ["recording", "reason"], skipped.items())
+        total, unmatched = n_usable + len(skipped), self.selection.unmatched
+        if not n_usable:
+            if not (faults := [f"{k}: {v}" for k, v in skipped.items() if k not in unmatched]):
+                raise ValueError("No recording has one of the classes. Pass other classes=.")
+            many = (
+                f"None of the {total} recordings is usable; {table} has the reasons. The first is "
+            )
+            raise ValueError(many * (total > 1) + faults[0])
+        if skipped:
+            name = next(iter(skipped))
+            warn(
+                f"Skipped {len(skipped)} of {total} recordings; {table} has the reasons. "
+                f"{Path(name).name}: {skipped[name]}"
+            )
+        summary = summarise_notes(self.selection.notes)
+        for note in summary[:5] + ["'mne-luna inspect' lists more notes."] * (len(summary) > 5):
+            warn(note)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        if self.path.exists() and not self.path.is_dir():
+            raise NotADirectoryError(f"{self.path} is a file. Pass a folder as out=.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise OSError(f"A run is going on in {self.path}. Pass another out=.") from None
+        with lock:
+            yield
+
+    def _read_settings(self) -> Mapping[str, Any]:
+        """Return the folder's settings, if it is new or is that of a job of this kind."""
+        found = {name: _settings_in(self.path / name) for name in (DESCRIPTION, SETTINGS)}
+        stored, others = found.pop(self.contents.settings), self.files(self.contents.settings)
+        if stored and stored.get("suffix") == self.contents.suffix:
+            check_format_version(others[0], stored["format_version"], self.contents.version)
+            return stored
+        others += [self.path / name for name in found if found[name]]
+        if others := others or ([] if self.overwrite else self.files()):
+            raise FileExistsError(
+                f"{self.path} has a {others[0].name} from another kind of job. Pass another out=."
+            )
+        return {}
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make an output folder, and hold it against other jobs."""
-    if folder.exists() and not folder.is_dir():
-        raise NotADirectoryError(f"{folder} is a file. Pass a folder as out=.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise OSError(f"A run is going on in {folder}. Pass another out=.") from None
-    with lock:
-        yield
+def outside(folder: PathLike, selection: Selection, option: str) -> Path:
+    """Return a folder's path, unless it is among source data; BIDS sets ``derivatives`` aside."""
+    path = Path(folder).expanduser().resolve()
+    for root in selection.roots:
+        if path.is_relative_to(root) and not path.is_relative_to(root / "derivatives"):
+            raise ValueError(
+                f"{path} is inside the dataset {root}, which is never written to. Pass another "
+                f"{option}=."
+            )
+    return path
+
+
+def _settings_in(path: Path) -> Mapping[str, Any]:
+    """Return the settings in a file, if we wrote them."""
+    with suppress(OSError, ValueError, AttributeError, TypeError):
+        content = json.loads(path.read_bytes())
+        content = content.get("mne_luna") if path.name == DESCRIPTION else content
+        return content if {"format_version", "precision"} <= content.keys() else {}
+    return {}

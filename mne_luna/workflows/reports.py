@@ -15,7 +15,6 @@ from ..utils.files import atomic_write
 from ..viz.canvas import off_screen
 from ..viz.embeddings import colourings, varying
 from ..viz.scores import plot_methods, plot_regression
-from .folder import RunFolder
 
 MAX_ROWS = 200
 
@@ -52,11 +51,12 @@ def _row(tag: str, cells: Sequence[object]) -> str:
 
 
 def write_finetuning_report(
-    folder: RunFolder,
+    path: Path,
     metrics: dict[str, Any],
     tables: Mapping[str, Cells],
     y: np.ndarray,
     predicted: np.ndarray,
+    logs: Sequence[Path],
 ) -> None:
     """Write the scores, their figures and the training curves."""
     page, classes = _Page("Fine-tuning LUNA"), metrics["classes"]
@@ -75,14 +75,14 @@ def write_finetuning_report(
             page.add_figure(
                 "Predictions", plot_regression(y[:, 0], predicted[:, 0], metrics["target"])
             )
-        for log in sorted(folder.fits.glob("*/log.csv")):
+        for log in logs:
             caption = (
                 "Step 0 is the linear probe. The weights with the lowest validation loss are kept."
             )
             page.add_figure(
                 f"Training: {log.parent.name}", viz.plot_training(log, show=False), caption
             )
-    page.save(folder.report)
+    page.save(path)
 
 
 def write_embedding_report(

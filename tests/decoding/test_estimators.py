@@ -229,11 +229,23 @@ def test_time_resolution_is_kept_by_default(tiny):
     assert probe(tiny).fit(*early_or_late(0)).score(*early_or_late(1)) > 0.9
 
 
-def test_shuffled_labels_score_at_chance(tiny):
-    epochs, y = trials(200)
-    shuffled = np.random.default_rng(0).permutation(y)
-    clf = LunaClassifier(tiny, max_passes=3).fit(epochs[:100], shuffled[:100])
-    assert abs(clf.score(epochs[100:], shuffled[100:]) - 0.5) < 0.15
+def test_shuffled_labels_teach_nothing_of_the_true_ones(tiny):
+    (epochs, y), scores = trials(100), []
+    for seed in range(20):
+        shuffled = np.random.default_rng(seed).permutation(y)
+        scores.append(probe(tiny).fit(epochs, shuffled).score(TEST, Y_TEST))
+    assert probe(tiny).fit(epochs, y).score(TEST, Y_TEST) > 0.95
+    assert abs(np.mean(scores) - 0.5) < 0.15 and min(scores) < 0.4 and max(scores) > 0.6
+
+
+def test_a_fitted_transformer_keeps_its_weights(tiny, tmp_path):
+    model, path = copy.deepcopy(tiny), tmp_path / "model.safetensors"
+    model.save(path)
+    fitted = [LunaTransformer(start, pool=1).fit(TRAIN) for start in (model, path)]
+    model.norm.bias.data += 1
+    model.save(path, overwrite=True)
+    for transformer in fitted:
+        assert_same_rows(transformer.transform(TEST), mne_luna.embed(TEST, tiny))
 
 
 @pytest.mark.parametrize("kind", [LunaClassifier, LunaRegressor, LunaTransformer])
@@ -255,9 +267,10 @@ def test_a_saved_estimator_predicts_the_same_without_its_starting_model(tiny, tm
     assert mne_luna.embed(TEST, tmp_path / "fitted.safetensors").shape == (40, 64)
 
 
-def test_a_plain_checkpoint_is_no_estimator():
+def test_a_plain_checkpoint_is_no_estimator(tiny, tmp_path):
+    tiny.save(tmp_path / "tiny.safetensors")
     with pytest.raises(ValueError, match="no classes or preprocessing"):
-        read_estimator(mne_luna.inference.weights.MINI)
+        read_estimator(tmp_path / "tiny.safetensors")
 
 
 @pytest.mark.parametrize(
@@ -354,17 +367,10 @@ def test_scikit_learns_checks(tiny, tmp_path, kind):
     assert failed == {}
 
 
-def test_without_balancing_a_sample_keeps_the_classes_shares(tiny, monkeypatch):
-    monkeypatch.setattr("mne_luna.decoding.fitting.MAX_WINDOWS", 100)
+def test_without_balancing_the_probe_keeps_the_classes_shares(tiny):
     epochs = mne.make_fixed_length_epochs(rhythmic_raw([-1] * 500, 0.2), 0.2)
-    y = np.arange(500) % 10 == 0
-    assert (
-        probe(tiny, class_weight=None, refit=False)
-        .fit(epochs, y)
-        .predict_proba(epochs)[:, 1]
-        .mean()
-        < 0.2
-    )
+    clf = probe(tiny, class_weight=None, refit=False).fit(epochs, np.arange(500) % 10 == 0)
+    assert clf.predict_proba(epochs)[:, 1].mean() == pytest.approx(0.1, abs=0.03)
 
 
 def test_a_signal_that_the_program_ignores_does_not_pass_for_the_end_of_training(tiny):

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import mne_luna
 from mne_luna import embed
-from mne_luna.model import cpu
 
 from ..helpers import TEN_TWENTY, assert_same_rows, epochs_of, prepared, simulate, template
 
@@ -109,13 +108,12 @@ def test_any_number_of_channels(base, n_channels):
     assert np.isfinite(emb).all()
 
 
-def test_a_file_is_loaded_once_until_it_changes(tiny, tmp_path, monkeypatch):
-    reads, read = [], mne_luna.Luna.read
-    monkeypatch.setattr(mne_luna.Luna, "read", lambda path: reads.append(path) or read(path))
-    path = tmp_path / "model.safetensors"
+def test_a_file_is_loaded_once_until_it_changes(tiny, tmp_path):
+    path, networks = tmp_path / "model.safetensors", []
     tiny.save(path)
-    first = [embed(EPOCHS[i], path) for i in range(3)]
-    assert len(reads) == 1
+    with torch.nn.modules.module.register_module_forward_hook(lambda m, *_: networks.append(m)):
+        first = [embed(EPOCHS[i], path) for i in range(3)]
+    assert len(set(networks)) <= len(list(tiny.modules())) < len(networks)
     mne_luna.Luna(tiny.config).save(path, overwrite=True)
     assert not np.allclose(embed(EPOCHS[0], path), first[0])
 
@@ -128,7 +126,7 @@ def test_a_model_in_training_is_run_in_eval_mode_and_left_training(tiny):
 
 @pytest.mark.parametrize("pattern", ["**/Subject00_2.edf", "**/Subject03_1.edf", "**/S002R04.edf"])
 def test_bfloat16_on_real_eeg(base, recordings, monkeypatch, pattern):
-    monkeypatch.setattr(cpu, "has_bfloat16", lambda: True)  # emulated if need be
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"bf16": True})  # or emulated
     raw = mne.io.read_raw(next(recordings.glob(pattern))).crop(0, 59)
     exact, rough = embed(raw, base).data, embed(raw, base, precision="bfloat16").data
     spread = np.linalg.norm(exact - exact.mean(0), axis=1).mean()
@@ -137,7 +135,7 @@ def test_bfloat16_on_real_eeg(base, recordings, monkeypatch, pattern):
 
 
 def test_bfloat16_without_the_hardware(tiny, monkeypatch):
-    monkeypatch.setattr(cpu, "has_bfloat16", lambda: False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
     with pytest.warns(RuntimeWarning, match="Computing in float32"):
         emb = embed(RAW, tiny, device="cpu", precision="bfloat16")
     assert emb.provenance["precision"] == "float32"

@@ -1,5 +1,3 @@
-import threading
-
 import numpy as np
 import pytest
 import torch
@@ -97,27 +95,18 @@ def test_drop_path_skips_a_block_for_some_windows():
     assert not (block.eval()(x) == x).flatten(1).all(1).any()
 
 
-def test_autocast_reaches_the_workers(tiny):
-    inputs = batch(4, 4, 3)
-    with torch.no_grad():
-        exact = tiny.encode(*inputs)
-        with torch.autocast("cpu", torch.bfloat16):
-            assert 1e-4 < relative_error(tiny.encode(*inputs), exact) < 0.05
+@pytest.mark.parametrize(("strict", "shared"), [(False, False), (True, True)])
+def test_the_encoder_is_exported_for_any_batch_channels_and_length(tiny, strict, shared):
+    def inputs(*shape):
+        signals, positions = batch(*shape)
+        return signals, positions[0] if shared else positions
 
-
-def test_thread_settings_stay(tiny):
-    before = torch.get_num_threads()
-    torch.set_num_threads(3)
-    try:
-        with torch.no_grad():
-            tiny.encode(*batch(6, 2, 2))
-        seen = [torch.get_num_threads()]
-        thread = threading.Thread(target=lambda: seen.append(torch.get_num_threads()))
-        thread.start()
-        thread.join()
-    finally:
-        torch.set_num_threads(before)
-    assert seen == [3, 3]
+    windows, channels, patches = (torch.export.Dim(name, max=4096) for name in ("b", "c", "s"))
+    shapes = {0: windows, 1: channels, 2: 40 * patches}, {0: channels} if shared else {0: windows, 1: channels}
+    graph = torch.export.export(tiny, inputs(3, 5, 7), dynamic_shapes=shapes, strict=strict).module()
+    for shape in [(1, 1, 2), (2, 64, 32), (9, 3, 50)]:
+        for exported, eager in zip(graph(*inputs(*shape)), tiny(*inputs(*shape)), strict=True):
+            assert relative_error(exported, eager) < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ import pytest
 import torch
 
 import mne_luna
-from mne_luna.model import cpu
 from mne_luna.model.checkpoint import released_name
 from mne_luna.model.losses import pretraining_loss
 from mne_luna.model.tokens import cut_patches
+from mne_luna.runtime.runner import Runner
+from mne_luna.windows.batch import Batch
 
 from ..helpers import golden, relative_error
 
@@ -19,12 +20,12 @@ CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 HUGE = pytest.mark.skipif("MNE_LUNA_TEST_HUGE" not in os.environ, reason="1.2 GB; opt-in")
 
 
-@pytest.fixture(params=["plain", "onednn", pytest.param("cuda", marks=CUDA)])
-def load(request, monkeypatch, checkpoint):
-    """Load seeded models that run on each of the kernels, whatever this processor is."""
-    monkeypatch.setattr(cpu, "prefers_onednn", lambda: request.param == "onednn")
-    device = "cuda" if request.param == "cuda" else "cpu"
-    return lambda *args: mne_luna.load_model(checkpoint(*args)).to(device)
+@pytest.fixture(params=["torch", "onednn", pytest.param("cuda", marks=CUDA)])
+def load(request, checkpoint):
+    """Load seeded models that run on each of the engines, whatever this processor is."""
+    device, engine = ("cuda", "torch") if request.param == "cuda" else ("cpu", request.param)
+    with Runner("mini", device, engine=engine).computing():
+        yield lambda *args: mne_luna.load_model(checkpoint(*args)).to(device)
 
 
 def inputs(case, model, fields=("signals", "positions")):
@@ -42,8 +43,11 @@ def inputs(case, model, fields=("signals", "positions")):
 def test_latent(load, case, size):
     model = load(size)
     with torch.no_grad():
-        latent = model.encode(*inputs(case, model))
-    assert relative_error(latent, golden(case, "latent")) < TOLERANCE
+        signals, positions = inputs(case, model)
+        batch = Batch(None, signals, None, positions, None)
+        in_pieces = Runner(model, signals.device).encode(batch).latent
+        for latent in (model.encode(signals, positions), in_pieces):
+            assert relative_error(latent, golden(case, "latent")) < TOLERANCE
 
 
 def test_long_window(load):

@@ -10,19 +10,14 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import mne_luna
-from mne_luna.datasets.sampling import Sampler
-from mne_luna.model import passes
 
 out, *roots = map(Path, sys.argv[1:])
 seen = {"windows": [], "weights": [], "written": []}
-draw = Sampler.__getitem__
 
 
-def noting_windows(sampler, number):
-    windows = draw(sampler, number)
-    if len(sampler) > 4 and number < len(sampler):  # the first pass of training
-        seen["windows"] += [f"{entry.path} {index}" for entry, index in windows]
-    return windows
+def note_windows(module, inputs):
+    if getattr(module, "model", None) and module.training:
+        seen["windows"].append([len(seen["weights"]), inputs[0].rows.tolist()])
 
 
 def note_weights(optimizer, args, kwargs):
@@ -35,8 +30,7 @@ def note_writes(event, args):
         seen["written"].append(str(args[0]))
 
 
-passes.LIMITS["cpu"] = (24, 100)  # so that the ranks cut their batches into unequal pieces
-Sampler.__getitem__ = noting_windows
+torch.nn.modules.module.register_module_forward_pre_hook(note_windows)
 register_optimizer_step_post_hook(note_weights)
 sys.addaudithook(note_writes)
 mne_luna.pretrain(
@@ -47,7 +41,7 @@ mne_luna.pretrain(
     batch_size=4,
     accumulate=2,
     max_steps=8,
-    min_seconds=0.5,
+    min_seconds=1.7,
     device=os.environ["DEVICE"],
 )
 mne_luna.load_model(out / "model.safetensors")

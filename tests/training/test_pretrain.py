@@ -1,15 +1,22 @@
+import copy
 import json
 
 import mne
 import numpy as np
 import pytest
 import torch
-from safetensors.numpy import load_file
 
 import mne_luna
-from mne_luna.model import passes, tokens
+from mne_luna.dataset.augmentation import Augmentation
+from mne_luna.dataset.splits import Split
+from mne_luna.dataset.windowset import WindowSet
+from mne_luna.runtime.runner import Runner
+from mne_luna.training.options import TrainingOptions
+from mne_luna.training.pretraining import Pretraining
+from mne_luna.training.step import Stepper
 
 from ..bids import read_rows, run, snapshot, write_root
+from ..dataset.test_cache import entries
 from ..helpers import TEN_TWENTY, relative_error, simulate
 
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -135,27 +142,26 @@ def test_a_run_that_makes_the_model_worse_says_so(root, tmp_path):
         run(root, tmp_path, size=None, init="mini", learning_rate=0.3)
 
 
-def test_pieces_do_not_change_the_gradient(root, tmp_path, monkeypatch):
-    monkeypatch.setattr(tokens, "POSITION_JITTER", 0)
-    options = {"max_steps": 1, "dropout": 0, "batch_size": 10}
-
-    def gradient(name, **more):
-        run(root, tmp_path / name, **options | more)
-        state = load_file(tmp_path / name / "state.safetensors")
-        return np.concatenate([state[k].ravel() for k in sorted(state) if "exp_avg." in k])
-
-    whole, twice = gradient("whole"), gradient("twice", accumulate=2)
-    assert relative_error(twice, whole) > 1e-2
-    monkeypatch.setitem(passes.LIMITS, "cpu", (36, 10**6))  # 3 windows
-    assert relative_error(gradient("pieces"), whole) < 1e-4
-    assert relative_error(gradient("both", accumulate=2), twice) < 1e-4
+@pytest.mark.parametrize(("n_cores", "accumulate"), [(1, 1), (1, 2), (2, 2)])
+def test_pieces_and_cores_do_not_change_the_gradient(tiny, tmp_path, n_cores, accumulate):
+    model, rows = copy.deepcopy(tiny), np.arange(20)
+    model.set_dropout(0)
+    model.location.train = lambda mode: None  # so that positions are not jittered
+    # Windows so long that a pass takes only two
+    windows = WindowSet.of(entries(simulate(seconds=1000, sfreq=100), tmp_path, window=50), ["a"])
+    options = TrainingOptions(1e-4, batch_size=9, accumulate=accumulate)
+    task = Pretraining(model, windows, Split(rows, rows, rows), Augmentation(), options, 1)
     n_threads = torch.get_num_threads()
     try:
-        for n_cores in (1, 2):  # one after the other, and each on a core
-            torch.set_num_threads(n_cores)
-            assert relative_error(gradient(f"cores {n_cores}"), whole) < 1e-4
+        torch.set_num_threads(n_cores)
+        stepper = Stepper(task, Runner(model, "cpu"))
+        stepper.step(0, batches := stepper.load(0), learning_rate=0)
     finally:
         torch.set_num_threads(n_threads)
+    found = torch.cat([parameter.grad.ravel() for parameter in model.parameters()])
+    loss = sum(task(batch)[0] * len(batch) for batch in batches) / (9 * accumulate)
+    whole = torch.cat([x.ravel() for x in torch.autograd.grad(loss, list(model.parameters()))])
+    assert relative_error(found, whole / whole.norm().clamp(min=1)) < 1e-4
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -205,9 +211,9 @@ def test_people_must_be_known(root, tmp_path):
 
 def test_raws_are_grouped_by_their_subject_info(tmp_path):
     raws = [simulate(seed=seed) for seed in range(4)]
-    with pytest.warns(RuntimeWarning, match="group_by="):
+    with pytest.raises(ValueError, match="which subject 'Raw 0'.*group_by="):
         run(raws, tmp_path / "unknown")
-    with pytest.raises(ValueError, match="no person for Raw 3"):
+    with pytest.raises(ValueError, match="no subject for Raw 3"):
         run(raws, tmp_path / "gap", group_by=[1, 2, 3, np.nan])
     for raw, person in zip(raws, "abab", strict=True):
         raw.info["subject_info"] = {"his_id": person}
@@ -217,7 +223,7 @@ def test_raws_are_grouped_by_their_subject_info(tmp_path):
 
 
 def test_one_person_is_split_in_time(tmp_path):
-    with pytest.warns(RuntimeWarning, match="one person"):
+    with pytest.warns(RuntimeWarning, match="one subject"):
         run(simulate(seconds=40), tmp_path)
     assert [row["windows"] for row in read_rows(tmp_path / "recordings.tsv")] == ["18", "2"]
 
@@ -251,7 +257,7 @@ def test_mistakes_stop_the_job_before_it_prepares_anything(root, tmp_path, optio
     with pytest.raises(ValueError, match=message):
         run(root, tmp_path / "out", cache_dir=tmp_path / "cache", **options)
     assert not (tmp_path / "cache").exists()
-    with pytest.raises(TypeError, match="BIDS roots or Raws"):
+    with pytest.raises(TypeError, match="folders, files or Raws"):
         run(mne.make_fixed_length_epochs(simulate()), tmp_path / "out")
 
 

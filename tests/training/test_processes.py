@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import mne
 import pytest
 import torch
 
@@ -17,6 +18,8 @@ from ..bids import read_rows, recording, write_edf, write_root
 from ..helpers import TEN_TWENTY, assert_same_rows
 from ..labelled import write_trials
 
+# So many channels that the ranks cut their batches into unequal pieces
+DENSE = mne.channels.make_standard_montage("colin27_1005").ch_names[:330]
 COMMAND = [sys.executable, "-m", "mne_luna"]
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -113,7 +116,7 @@ def test_two_ranks(tmp_path, device):
         pytest.skip("needs two GPUs")
     roots = [
         write_root(tmp_path / "a", "123"),
-        write_root(tmp_path / "b", "4", names=TEN_TWENTY, seconds=26),
+        write_root(tmp_path / "b", "4", names=DENSE, seconds=26),
         write_root(tmp_path / "c", "5", names=["Cz"], seconds=22),
     ]
     script = Path(__file__).with_name("on_each_rank.py")
@@ -121,9 +124,12 @@ def test_two_ranks(tmp_path, device):
     first, second = (json.loads((tmp_path / f"rank{r}.json").read_text()) for r in (0, 1))
     rows = read_rows(tmp_path / "out/recordings.tsv")
     n_training = sum(int(row["windows"]) for row in rows if row["side"] == "training")
-    drawn = first["windows"] + second["windows"]
-    assert first["windows"] and second["windows"]
-    assert len(drawn) == len(set(drawn)) == n_training
+    by_step = sorted(first["windows"] + second["windows"], key=lambda piece: piece[0])
+    drawn = [{row for step, rows in by_step if step < n for row in rows} for n in range(9)]
+    sizes = [sum(len(rows) for step, rows in by_step if step < n) for n in range(9)]
+    assert len(first["windows"]) != len(second["windows"])
+    assert all(len(d) == min(size, n_training) for d, size in zip(drawn, sizes, strict=True))
+    assert sizes[-1] > n_training
     assert first["weights"] == second["weights"] and len(set(first["weights"])) == 8
     assert first["written"] and not second["written"]
 
@@ -149,9 +155,9 @@ def test_nccl_starts_under_torchrun(tmp_path):
     script = tmp_path / "nccl.py"
     script.write_text(
         "import torch, torch.distributed as dist\n"
-        "from mne_luna.training.ranks import Ranks\n"
+        "from mne_luna.runtime.ranks import Ranks\n"
         "ranks = Ranks.from_environment()\n"
-        "with ranks.joined(device := ranks.device('cuda')) as ranks:\n"
+        "with ranks.joined(device := torch.device('cuda', ranks.local_rank)):\n"
         "    dist.all_reduce(x := torch.ones(1, device=device), group=ranks.group)\n"
         "    assert 'nccl' in dist.get_backend_config(ranks.group) and x.item() == ranks.size\n"
     )

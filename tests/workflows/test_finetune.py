@@ -5,11 +5,10 @@ import signal
 import mne
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import cross_val_score
 
 import mne_luna
-from mne_luna.datasets import folds
 
 from ..bids import read_rows, recording, run, snapshot
 from ..helpers import TEN_TWENTY
@@ -168,14 +167,22 @@ def test_a_continuous_target(root, out, tiny):
     assert isinstance(mne_luna.read_estimator(found.model), mne_luna.LunaRegressor)
 
 
-def test_the_task_as_the_label_when_only_the_rate_differs(root, out, tiny):
-    for subject in range(10):
-        write_run(root, subject, [-1] * 12, entities="task-a", sfreq=100)
-        write_run(root, subject, [-1] * 12, entities="task-b", sfreq=400)
+def test_a_label_that_only_the_sampling_rate_tells_scores_at_chance(root, out, tiny, tmp_path):
+    """EEG below 40 Hz, with a rhythm at 70 Hz that only the faster amplifier can record."""
+    for subject in range(20):
+        task, sfreq = [("a", 100), ("b", 400)][subject % 2]
+        raw = rhythmic_raw([-1], 20, sfreq=400, seed=subject).filter(None, 30)
+        raw.apply_function(lambda x, t=raw.times: x + 3e-5 * np.sin(2 * np.pi * 70 * t))
+        write_raw(recording(root, subject, f"task-{task}"), raw.resample(sfreq))
     with pytest.warns(RuntimeWarning, match="10 are brought to 0.1–47.5 Hz"):
-        found = tune(root, out, tiny, target="task", window=1)
-    assert found.metrics["classes"] == ["a", "b"]
+        found = tune(root, out, tiny, target="task", window=1, folds=4, cache_dir=tmp_path / "c")
+    assert abs(score(found) - 0.5) < 0.1
     assert mne_luna.read_estimator(found.model).conditions_.passband == (0.1, 47.5)
+    assert len(list((tmp_path / "c").rglob("*.bin"))) == 20  # each was prepared once
+    # The trap is real: each at its own passband, the windows are told apart.
+    rows = [mne_luna.embed(mne.io.read_raw(p), tiny, window=1) for p in root.rglob("*.edf")]
+    y = np.repeat([emb.provenance["sfreq"] for emb in rows], 20)
+    assert cross_val_score(LinearDiscriminantAnalysis(), np.vstack(rows), y).mean() > 0.9
 
 
 @pytest.mark.parametrize(("n_runs", "how"), [(1, "in time"), (4, "by run")])
@@ -183,31 +190,11 @@ def test_one_subject_alone(root, out, tiny, n_runs, how):
     for number in range(n_runs):
         write_trials(root, "1", n=30, entities=f"task-a_run-{number}")
     found = tune(root, out, tiny, target="trial_type", tmin=-1, tmax=2)  # neighbours overlap
-    assert f"one person, so they are split {how}," in repr(found)
+    assert f"one subject, so they are split {how}," in repr(found)
     rows = read_rows(out / "split.tsv")
     assert {row["split"] for row in rows} == {"training", "validation", "test"}
     n_used = sum(int(row["windows"]) for row in rows)
     assert (n_used < 30 and len(rows) == 3) if n_runs == 1 else (n_used == 120 and len(rows) == 4)
-
-
-@given(
-    onsets=st.lists(st.integers(0, 60), min_size=2, max_size=30),
-    length=st.integers(1, 9),
-    seed=st.integers(0, 99),
-)
-def test_overlap_is_found_exactly(onsets, length, seed):
-    times, rng = np.array(onsets, float), np.random.default_rng(seed)
-    owners, held = rng.integers(2, size=len(times)), rng.random(len(times)) < 0.3
-    touch = (np.abs(times[:, None] - times) < length) & (owners[:, None] == owners)
-    assert (folds.overlapping(owners, times, length, held) == (touch[:, held].any(1) & ~held)).all()
-
-
-@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 3)), min_size=1), st.integers(0, 99))
-def test_holding_out_keeps_groups_whole_and_every_class_in_training(pairs, seed):
-    groups, classes = np.array(pairs).T
-    for held in (folds.hold_out_blocks(classes), folds.hold_out_groups(groups, classes, seed)):
-        assert set(classes[~held]) == set(classes)
-    assert not set(groups[held]) & set(groups[~held])
 
 
 def test_a_published_split_and_weights_that_saw_the_test_subject(root, out, tmp_path):
@@ -223,7 +210,7 @@ def test_a_published_split_and_weights_that_saw_the_test_subject(root, out, tmp_
     write_table(
         root / "participants.tsv", [["participant_id", "pid"], *zip("12345", "abcae", strict=True)]
     )
-    with pytest.raises(ValueError, match="person 'a' in both"):
+    with pytest.raises(ValueError, match="subject 'a' in both"):
         tune(root, tmp_path / "other", start, splits=out / "split.tsv", group_by="pid", **CUES)
 
 
@@ -260,7 +247,7 @@ def test_bad_marks_are_no_class_but_reject(root, out, tiny):
         (CUES | {"classes": ["left"]}, "gives 1 classes"),
         (CUES | {"classes": {"a": "left", "b": ["left", "right"]}}, "puts 'left' into 'a', 'b'"),
         (CUES | {"folds": 3}, "training set in fold . has no window of 'rare'"),
-        (CUES | {"folds": 9}, "more than the 3 people"),
+        (CUES | {"folds": 9}, "more than the 3 subjects"),
         (CUES | {"window": 2}, "one kind or the other"),
         ({"target": "sex", "tmax": 1}, "labels whole recordings"),
         ({"target": "sex"}, "spells a value of 'sex' as 'M', 'm'"),

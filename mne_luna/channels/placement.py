@@ -1,0 +1,135 @@
+"""From a recording's channels to the model's: pick, place, derive and report."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import mne
+import numpy as np
+from mne.utils import logger, verbose
+
+from ..utils.checks import check_choice, listing
+from ..utils.logs import warn
+from .montages import Montage, matching_montages
+from .names import read_labels
+from .picking import Picks, pick_candidates
+from .referencing import REFERENCES, Derivation, derive
+from .sites import Layout, Site, find_sites
+from .table import Channels
+
+MAX_CHANNELS = 2048
+
+
+@verbose
+def resolve_channels(
+    info: mne.Info,
+    *,
+    picks: Picks = None,
+    montage: Montage | None = None,
+    reference: str | None = None,
+    verbose: bool | str | int | None = None,
+) -> Channels:
+    """Say where :func:`embed` would place each channel, or why it would leave it out.
+
+    Parameters
+    ----------
+    info : mne.Info
+        The description of the recording.
+    picks : str | list | slice | None
+        The channels, as in MNE; by default, those of type EEG. Bads are left out unless
+        picked by name or index.
+    montage : mne.channels.DigMontage | str | dict | None
+        A montage, the name of one of MNE's, or channel names with (x, y, z) in metres in
+        the head frame. By default, positions set on the data are used, and channels
+        without one are placed by name.
+    reference : None | "average" | "tcp"
+        Leave the reference alone, subtract the average of the unipolar channels, or derive
+        the bipolar TCP montage that the released weights were mostly trained on.
+    verbose : bool | str | int | None
+        How much to log, as in MNE.
+
+    Returns
+    -------
+    channels : Channels
+        The table, with ``ch_names`` and (n_channels, 3) ``positions``.
+    """
+    if not isinstance(info, mne.Info):
+        raise TypeError(f"info must be an mne.Info, like raw.info, got {type(info).__name__}.")
+    return plan_channels(info, picks, montage, reference)[0]
+
+
+def plan_channels(
+    info: mne.Info, picks: Picks, montage: Montage | None, reference: str | None
+) -> tuple[Channels, Derivation]:
+    """Return the table of channels, and the way to their signals."""
+    check_choice("reference", reference, REFERENCES)
+    candidates, left_out = pick_candidates(info, picks)
+    if len(candidates) > MAX_CHANNELS:
+        raise ValueError(
+            f"{len(candidates)} channels are more than the limit of {MAX_CHANNELS}. Choose "
+            "some with picks=."
+        )
+    layout = find_sites(info, candidates, montage)
+    unplaced = [name for name in candidates if name not in layout.sites]
+    unknown = [name for name in unplaced if not layout.labels[name].other_signal]
+    _refuse_if_mostly_unknown(info, layout, unknown or unplaced)
+    _refuse_two_heads(layout)
+    derivation = derive(layout, reference)
+
+    left_out |= dict.fromkeys(unplaced, "not EEG, by its name")
+    left_out |= dict.fromkeys(unknown, "unknown name and no position")
+    left_out |= dict.fromkeys(set(layout.sites) - set(derivation.inputs), "in no TCP pair")
+    sites = derivation.sites.values()
+    channels = Channels(
+        ch_names=list(derivation.sites),
+        positions=np.array([(s[0].xyz + s[-1].xyz) / 2 for s in sites], np.float32),
+        sources=[_source(s) for s in sites],
+        left_out={name: left_out[name] for name in info["ch_names"] if name in left_out},
+        notes=layout.notes,
+    )
+    for note in layout.notes:
+        warn(note)
+    if unknown:
+        warn(
+            f"Left out {listing(unknown)}: unknown names without positions. If they are EEG, "
+            "pass montage= or rename them; if not, use picks= or set_channel_types()."
+        )
+    logger.info(f"Placed {len(channels)} channels, left out {len(channels.left_out)}")
+    return channels, derivation
+
+
+def _refuse_if_mostly_unknown(info: mne.Info, layout: Layout, unknown: Sequence[str]) -> None:
+    """Refuse a numbered cap, even if a few of its electrodes have standard names."""
+    n_placed = len(layout.sites)
+    n_numbered = sum(layout.labels[name].numbered for name in unknown)
+    labels = read_labels(tuple(info["ch_names"]))
+    n_standard = sum(bool(labels[name].electrodes) for name in layout.sites)
+    if n_standard >= 8 or (n_placed and n_numbered < max(8, 4 * n_placed)):
+        return
+    caps = matching_montages([n for n in info["ch_names"] if not layout.labels[n].other_signal])
+    guess = " or ".join(f"montage={cap!r}" for cap in caps)
+    raise ValueError(
+        f"The names {listing(unknown)} do not say where on the scalp the electrodes are, and "
+        "they have no positions. "
+        + (f"They fit {guess}: pass that if it is your cap. Otherwise pass" if caps else "Pass")
+        + " montage= with the cap's DigMontage or a dict of positions, or give the channels "
+        "their 10-05 names."
+    )
+
+
+def _refuse_two_heads(layout: Layout) -> None:
+    """Refuse a layout that is there twice, as when two people were recorded together."""
+    by_place = defaultdict(list)
+    for name, sites in layout.sites.items():
+        by_place[tuple(site.electrode for site in sites)].append(name)
+    doubled = [names for names in by_place.values() if len(names) > 1]
+    if len(doubled) >= max(4, len(by_place) / 2):
+        raise ValueError(
+            f"{len(doubled)} electrodes are there more than once, as in {listing(doubled[0])}. The "
+            "model takes one head at a time: choose one set with picks=."
+        )
+
+
+def _source(sites: tuple[Site, ...]) -> str:
+    origin = " and ".join(sorted({site.origin for site in sites}))
+    electrodes = " and ".join(site.electrode for site in sites)
+    return f"{origin}: {'midpoint of ' if len(sites) == 2 else ''}{electrodes}"

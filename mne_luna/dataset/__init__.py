@@ -1,0 +1,1 @@
+"""The windows of many recordings: their cache, labels, splits and batches."""

@@ -1,0 +1,48 @@
+"""Which windows a recording's labelled events give."""
+
+import math
+
+import numpy as np
+
+from ..windows.annotations import between
+
+# Tables round their times, often to the millisecond.
+ROUNDING = 2e-3
+
+Placed = tuple[np.ndarray, np.ndarray]  # ascending onsets, and the label of each
+
+
+def undisputed(onsets: np.ndarray, labels: np.ndarray) -> Placed:
+    """Return one window for each moment, unless its labels disagree."""
+    pairs = np.unique(np.column_stack([onsets, labels]).reshape(-1, 2), axis=0)
+    _, first, counts = np.unique(pairs[:, 0], return_index=True, return_counts=True)
+    return pairs[first[counts == 1], 0], pairs[first[counts == 1], 1]
+
+
+def inside_spans(
+    spans: np.ndarray,
+    labels: np.ndarray,
+    window: float,
+    background_until: float | None,
+    others: np.ndarray,
+) -> Placed:
+    """Tile each of (n, 2) spans with windows that no span of another label reaches into.
+
+    The time outside them and the ``others`` gets label 0, up to ``background_until``.
+    """
+    if background_until is not None:
+        rest = np.array(list(between(np.vstack([spans, others]), background_until))).reshape(-1, 2)
+        spans, labels = np.vstack([spans, rest]), np.r_[labels, np.zeros(len(rest))]
+    starts, kinds = [], []
+    order = np.argsort(spans[:, 0], kind="stable")
+    spans, labels = spans[order], labels[order]
+    reach = np.maximum.accumulate(spans[:, 1]) if len(spans) else spans[:, 1]
+    for (start, stop), label in zip(spans, labels, strict=True):
+        near = slice(np.searchsorted(reach, start), np.searchsorted(spans[:, 0], stop))
+        rivals = spans[near][labels[near] != label] - start
+        for begin, end in between(rivals + np.array([ROUNDING, -ROUNDING]), stop - start):
+            count = math.floor((end - begin + 3 * ROUNDING) / window)
+            first = start + begin + (ROUNDING if begin else 0)
+            starts += (first + window * np.arange(count)).tolist()
+            kinds += [label] * count
+    return undisputed(np.array(starts), np.array(kinds))

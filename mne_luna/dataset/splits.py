@@ -1,0 +1,160 @@
+"""Dividing windows into training, validation and test, so that no subject is in two of them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .windowset import WindowSet
+
+LABELLED_SHARE = 0.2  # of the subjects
+UNLABELLED_SHARE = 0.1  # of the windows
+
+
+class Split(NamedTuple):
+    """Ascending indices into a set of windows."""
+
+    training: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+class Splitter:
+    """Splits by subject. One subject alone is split by run if the classes allow, else in time."""
+
+    def __init__(self, windows: WindowSet, seed: int) -> None:
+        self.windows, self.seed, self.everything = windows, seed, np.arange(len(windows))
+        self.by: set[str] = set()  # "person", "run" or "time", as metrics.json calls them
+        # Copies of a recording are one run.
+        self._runs = np.unique([entry.digest for entry in windows.entries], return_inverse=True)[1]
+
+    def with_validation(self, rows: np.ndarray, test: np.ndarray | None = None) -> Split:
+        """Return a split whose validation set is taken from these windows."""
+        return Split(
+            *self._set_aside(rows, self._hold_out(rows)), rows[:0] if test is None else test
+        )
+
+    def with_test(self, test: np.ndarray | None = None) -> Split:
+        """Return a split of all windows; ``test`` marks those to test on, by default a fifth."""
+        held = self._hold_out(self.everything) if test is None else test
+        return self.with_validation(*self._set_aside(self.everything, held))
+
+    def following(self, sets: Sequence[str]) -> Split:
+        """Return the split that names each recording's set, unless a subject is in two."""
+        windows, places = self.windows, np.array([Split._fields.index(name) for name in sets])
+        subjects, own = np.unique([windows.subject, places[windows.recording]], axis=1)
+        for i in np.flatnonzero(np.diff(subjects) == 0):
+            first, second = (Split._fields[place] for place in own[i : i + 2])
+            raise ValueError(
+                f"The split has subject {windows.subjects[subjects[i]]!r} in both the {first} and "
+                f"the {second} set, going by its label or by identical recordings. Mend the split."
+            )
+        self.by.add("person")
+        split = Split(*(np.flatnonzero(places[windows.recording] == place) for place in range(3)))
+        return split if len(split.validation) else self.with_validation(split.training, split.test)
+
+    def deal(self, n_folds: int) -> np.ndarray:
+        """Return each window's fold."""
+        from sklearn.model_selection import StratifiedGroupKFold
+
+        strata = self.windows.strata
+        if (groups := self._groups(self.everything, least=n_folds)) is None:
+            return deal_blocks(strata, n_folds)
+        names, groups = np.unique(groups, return_inverse=True)
+        if n_folds > len(names):
+            raise ValueError(f"folds={n_folds} is more than the {len(names)} subjects. Pass fewer.")
+        # Shuffled here, as scikit-learn's own shuffling undid the stratifying before its 1.8.
+        groups = np.random.default_rng(self.seed).permutation(len(names))[groups]
+        # A group counts the same for each class that it has; repeats let a class have few groups.
+        own, classes = np.unique([groups, strata], axis=1).repeat(n_folds, axis=1)
+        folds = np.empty(len(names), int)
+        for fold, (_, test) in enumerate(StratifiedGroupKFold(n_folds).split(own, classes, own)):
+            folds[own[test]] = fold
+        return folds[groups]
+
+    def _groups(self, rows: np.ndarray, least: int) -> np.ndarray | None:
+        """Return the subjects; for one subject the runs, if each class is in enough; else None."""
+        windows = self.windows
+        if len(windows.subjects) > 1:
+            self.by.add("person")
+            return windows.subject[rows]
+        runs, strata = self._runs[windows.recording[rows]], windows.strata[rows]
+        by_run = windows.label is not None and all(
+            len(set(runs[strata == code])) >= least for code in np.unique(strata)
+        )
+        self.by.add("run" if by_run else "time")
+        return runs if by_run else None
+
+    def _hold_out(self, rows: np.ndarray) -> np.ndarray:
+        if not len(rows):
+            return np.zeros(0, bool)
+        groups, strata = self._groups(rows, least=2), self.windows.strata[rows]
+        is_labelled = self.windows.label is not None
+        share = LABELLED_SHARE if is_labelled else UNLABELLED_SHARE
+        if groups is None:
+            return hold_out_blocks(strata, share)
+        return hold_out_groups(groups, strata, share, self.seed, by_size=not is_labelled)
+
+    def _set_aside(self, rows: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the windows that are not held and share no sample with those, and the held."""
+        windows, kept = self.windows, ~held
+        if len(windows.subjects) == 1 and len(rows):
+            runs, length = (
+                self._runs[windows.recording[rows]],
+                windows.entries[0].conditions.duration,
+            )
+            kept &= ~overlapping(runs, windows.onset[rows], length, held)
+        return rows[kept], rows[held]
+
+
+def hold_out_groups(
+    groups: np.ndarray, strata: np.ndarray, share: float, seed: int, *, by_size: bool = False
+) -> np.ndarray:
+    """Mark a share of each class's groups, or of their windows, but never the last group of one."""
+    _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    sizes = sizes if by_size else np.ones_like(sizes)
+    has = np.zeros((len(sizes), strata.max() + 1), bool)
+    has[index, strata] = True
+    rarest = np.where(has, has.sum(0), np.inf).argmin(1)  # the class that each group stands for
+    piles, chosen = defaultdict(list), np.zeros(len(sizes), bool)
+    for group in np.random.default_rng(seed).permutation(len(sizes)):
+        piles[rarest[group]].append(group)
+    for pile in (some for some in piles.values() if len(some) > 1):
+        room = share * sizes[pile].sum()
+        for group in pile:
+            if sizes[group] <= 2 * room:  # it brings the share nearer
+                chosen[group], room = True, room - sizes[group]
+        if not chosen[pile].any():
+            chosen[min(pile, key=sizes.__getitem__)] = True
+    for lost in np.flatnonzero(has.any(0) & ~has[~chosen].any(0)):
+        chosen[index[strata == lost][0]] = False
+    return chosen[index]
+
+
+def hold_out_blocks(strata: np.ndarray, share: float) -> np.ndarray:
+    """Mark the last share of each class, but never all of it."""
+    place, size = _places(strata)
+    return place >= np.maximum(1, size - np.maximum(1, np.rint(share * size)))
+
+
+def deal_blocks(strata: np.ndarray, n_folds: int) -> np.ndarray:
+    """Return each window's fold, with each class cut into consecutive blocks."""
+    place, size = _places(strata)
+    return place * n_folds // size
+
+
+def overlapping(
+    runs: np.ndarray, onsets: np.ndarray, length: float, held: np.ndarray
+) -> np.ndarray:
+    """Tell which other windows share a sample with a held one."""
+    times = onsets + runs * (np.ptp(onsets) + 2 * length)  # runs never meet
+    taken, reach = np.sort(times[held]), length - 5e-3  # neighbours meet to within rounding
+    return (np.searchsorted(taken, times + reach) > np.searchsorted(taken, times - reach)) & ~held
+
+
+def _places(strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each window's place in its class, and the size of that class."""
+    sizes = np.bincount(strata)
+    ranks = np.argsort(np.argsort(strata, kind="stable"))
+    return ranks - (np.cumsum(sizes) - sizes)[strata], sizes[strata]

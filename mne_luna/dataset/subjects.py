@@ -1,0 +1,109 @@
+"""Whose each recording is, and which set a user has put it in."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from ..io.recording import Recording
+from ..io.tables import MISSING, Participants, column_key, plain_label
+from ..utils.checks import listing
+from .splits import Split
+
+GroupBy = str | Sequence[object] | None
+
+UNUSED = "unused"
+_SETS = {
+    **dict.fromkeys(["train", "training"], "training"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
+    UNUSED: UNUSED,
+}
+
+
+def find_subjects(recordings: Sequence[Recording], group_by: GroupBy) -> dict[Recording, str]:
+    """Return labels that are equal wherever the subject may be the same; "" where none is known."""
+    if group_by is not None and not isinstance(group_by, str):
+        n_raws = sum(one.raw is not None for one in recordings)
+        if not len(group_by) == n_raws == len(recordings):
+            raise ValueError(
+                f"group_by= has {len(group_by)} labels for {n_raws} Raws. Give one for each Raw; "
+                "for files, give the name of a column of labels= or of participants.tsv."
+            )
+        return dict(zip(recordings, check_subjects(group_by, "Raw"), strict=True))
+    participants, column = cache(Participants), column_key(group_by or "subject")
+    subjects = {}
+    for one in recordings:
+        values, source = {one.entities.get("subject", "")}, "The table of labels"
+        if column in one.row:
+            values = {one.row[column]}
+        elif group_by and one.is_bids and one.root:
+            table = participants(one.root / "participants.tsv", group_by)
+            values, source = table.values(one.entities["subject"], column), str(table.path)
+        elif column == "file":  # the user's word that no subject has two recordings
+            values = {one.name}
+        elif group_by:
+            raise ValueError(f"group_by={group_by!r} is no column of labels= for {one.name}.")
+        values = set(map(plain_label, values)) - MISSING
+        if len(values) != 1 and (group_by or column in one.row):
+            whose = f"sub-{one.entities['subject']}" if one.is_bids else one.short_name
+            raise ValueError(
+                f"{source} must give {whose} one value of {column!r} to keep subjects apart, but "
+                f"has {listing(sorted(values)) or 'none'}."
+            )
+        subjects[one] = values.pop() if values else ""
+    return subjects
+
+
+def require_subjects(subjects: dict[Recording, str]) -> None:
+    """Refuse to guess whether recordings are of different subjects."""
+    if len(subjects) > 1 and (unknown := [one for one in subjects if not subjects[one]]):
+        remedy = (
+            "Pass group_by= with a label for each Raw, or set info['subject_info']['his_id']."
+            if unknown[0].raw
+            else "Give labels= a table with the columns 'file' and 'subject'. If no subject has "
+            "two recordings, you may say so with group_by='file'."
+        )
+        raise ValueError(
+            f"Nothing says which subject {listing((one.short_name for one in unknown), 2)} is of, "
+            f"and a subject must not be both trained and tested on. {remedy}"
+        )
+
+
+def check_subjects(labels: Iterable[object], what: str) -> list[str]:
+    """Return the user's labels of subjects, none of which may be missing."""
+    given = [plain_label(label) for label in labels]
+    if unknown := [index for index, label in enumerate(given) if label in {*MISSING, "<na>"}]:
+        raise ValueError(f"There is no subject for {what} {unknown[0]}. Give each a label.")
+    return given
+
+
+def given_sets(
+    subjects: dict[Recording, str], path: Path, *, by_file: bool
+) -> tuple[dict[Recording, str], list[str]]:
+    """Return the set that a table puts each recording in, and notes on where the table differs.
+
+    The table is that of labels, ``by_file``, or else has a ``participant_id`` for each row.
+    """
+    table = None if by_file else Participants(path, "split")
+    labels = {one: one.entities.get("subject", subject) for one, subject in subjects.items()}
+    sets = {}
+    for one, label in labels.items():
+        words = table.values(label, "split") if table else {one.row["split"]} - {""}
+        found = {_SETS.get(word.lower(), "") for word in words} or {UNUSED}
+        if "" in found or len(found) > 1:
+            raise ValueError(
+                f"{path} puts sub-{label} into {listing(sorted(words))}. Give each subject one of "
+                "'train', 'validation' and 'test'."
+            )
+        sets[one] = found.pop()
+    for needed in set(Split._fields) - {"validation", *sets.values()}:
+        raise ValueError(
+            f"{path} has none of the subjects ({listing(dict.fromkeys(labels.values()), 4)}) in "
+            f"its {needed} set. Give some the split {needed!r}, under the labels that they have."
+        )
+    notes, here = [], set(map(plain_label, labels.values()))
+    if unlisted := dict.fromkeys(labels[one] for one in sets if sets[one] == UNUSED):
+        notes.append(f"{path.name} gives no split to recordings of {listing(unlisted)}.")
+    if table and (absent := [name for name in table.ids if plain_label(name) not in here]):
+        notes.append(f"{path.name} lists {listing(absent)}, of whom no recording was selected.")
+    return sets, notes

@@ -1,0 +1,107 @@
+"""The prepared windows of many recordings, with one table that says what each is."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from ..windows.batch import Batch, standardise
+from ..windows.conditions import Conditions
+from .augmentation import Window
+from .cache import Entry
+
+_TYPES = np.float32, np.float32, np.float32, bool  # of a window's arrays
+
+
+class MemoryEntry:
+    """Windows in memory, read as those of an :class:`Entry` are."""
+
+    digest = ""
+
+    def __init__(self, batch: Batch, conditions: Conditions) -> None:
+        self.shape, self.conditions = batch.signals.shape, conditions
+        self._arrays = batch.signals, batch.scales, batch.positions, batch.bipolar
+
+    def read(self, index: int) -> Window:
+        """Return one window."""
+        return tuple(x[index] for x in self._arrays)
+
+
+@dataclass(frozen=True, eq=False)
+class WindowSet:
+    """Windows of one length. All but ``entries`` and ``subjects`` are columns of the table."""
+
+    entries: Sequence[Any]  # an Entry, or a MemoryEntry, for each recording
+    subjects: Sequence[str]
+    recording: np.ndarray  # an index into entries
+    row: np.ndarray  # the window's index in its entry
+    subject: np.ndarray  # an index into subjects
+    onset: np.ndarray  # in seconds; NaN if unknown
+    label: Any = None  # (n,) classes, (n, labels) zeros and ones, or (n, values)
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry], subjects: Sequence[str]) -> "WindowSet":
+        """Return all windows of the cached recordings. Those who share one are one subject."""
+        same, first_owner = DisjointSet(subjects), dict[str, str]()
+        for entry, subject in zip(entries, subjects, strict=True):
+            same.merge(first_owner.setdefault(entry.digest, subject), subject)
+        names, codes = np.unique([same[subject] for subject in subjects], return_inverse=True)
+        recording, row = rows_of(entries)
+        onsets = np.concatenate([entry.places()["onset"] for entry in entries])
+        return cls(entries, names.tolist(), recording, row, codes.astype("i4")[recording], onsets)
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @property
+    def n_samples(self) -> int:
+        """The length of a window."""
+        return self.entries[0].shape[2]
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        """What the windows have in common."""
+        return Conditions.common([entry.conditions for entry in self.entries])
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        """What a split should spread evenly: each window's class, or its rarest label."""
+        if (y := self.label) is None or y.dtype.kind == "f":
+            return np.zeros(len(self), np.int8)
+        return y if y.ndim == 1 else y.any(1) * (np.where(y, y.sum(0), np.inf).argmin(1) + 1)
+
+    def digest(self) -> str:
+        """Return what changes with any window or label."""
+        digest = hashlib.sha256(repr([entry.digest for entry in self.entries]).encode())
+        digest.update(b"" if self.label is None else self.label.tobytes())
+        return digest.hexdigest()[:16]
+
+    def by_channel_count(self, rows: np.ndarray) -> dict[int, np.ndarray]:
+        """Group some windows into those that can share a batch."""
+        counts = np.array([entry.shape[1] for entry in self.entries], "i2")[self.recording[rows]]
+        firsts = np.sort(np.unique(counts, return_index=True)[1])
+        return {int(count): rows[counts == count] for count in counts[firsts]}
+
+    def load(self, rows: np.ndarray, change: Callable[[Window], Window] | None = None) -> Batch:
+        """Read windows of one channel count, perhaps changing each."""
+        arrays: list[np.ndarray] = []
+        for place, index in enumerate(rows.tolist()):
+            window = self.entries[self.recording[index]].read(self.row[index])
+            window = change(window) if change else window
+            kinds = zip(window, _TYPES, strict=True)
+            arrays = arrays or [np.empty((len(rows), *x.shape), kind) for x, kind in kinds]
+            for array, x in zip(arrays, window, strict=True):
+                array[place] = x
+        signals, scales, positions, bipolar = arrays
+        return Batch(rows, signals, scales * standardise(signals), positions, bipolar)
+
+
+def rows_of(entries: Sequence[Entry | MemoryEntry]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ``recording`` and ``row`` columns of all windows, entry by entry."""
+    sizes = [entry.shape[0] for entry in entries]
+    rows = np.concatenate([np.arange(size, dtype="i4") for size in sizes])
+    return np.arange(len(entries), dtype="i4").repeat(sizes), rows

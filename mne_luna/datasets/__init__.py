@@ -1,1 +1,0 @@
-"""Many recordings: finding them in BIDS roots, caching their windows, drawing batches."""

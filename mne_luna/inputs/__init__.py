@@ -1,1 +1,0 @@
-"""MNE objects in, arrays for the model out. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Finding and reading recordings, with their sidecars, events and tables."""

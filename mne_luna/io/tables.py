@@ -1,0 +1,155 @@
+"""TSV and JSON files, as people and their spreadsheets save them."""
+
+import csv
+import io
+import json
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from ..utils.checks import listing
+from ..utils.files import atomic_write
+
+MISSING = {"", "n/a", "na", "nan", "none", "null", "#n/a", "#div/0!", "#ref!", "#value!"}
+NO_LABEL = MISSING - {"none"}  # "none" is a fair class, as of artifacts or of medication
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+Row = dict[str, str]
+
+
+def read_table(
+    path: Path, required: Sequence[str], missing: Collection[str] = MISSING
+) -> list[Row]:
+    """Return the rows under the first line that has the required columns.
+
+    Column names are as from :func:`column_key`, cells are stripped, and missing values are empty.
+    """
+    text, wanted = _text(path), set(map(column_key, required))
+    if not text.strip():
+        return []
+    nearest: list[str] = []
+    for separator in "\t;,":
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
+        )
+        try:
+            lines = [[cell.strip() for cell in line] for line in reader]
+        except csv.Error as error:
+            raise ValueError(f"{path} is not a table ({error}). Save it as TSV.") from None
+        lines = [line for line in lines if any(line)]
+        for index, line in enumerate(lines[:10]):
+            header = list(map(column_key, line))
+            if wanted <= set(header):
+                return [
+                    _row(path, header, cells, separator, missing) for cells in lines[index + 1 :]
+                ]
+            if wanted & set(header) and not nearest:
+                nearest = line
+    nearest = nearest or text.strip().partition("\n")[0].strip().split("\t")
+    absent = [name for name in required if column_key(name) not in map(column_key, nearest)]
+    raise ValueError(
+        f"{path} has no column {listing(absent)}. Its columns are {listing(nearest, 30)}."
+    )
+
+
+def column_key(name: str) -> str:
+    """Return "trial_type" for "Trial Type", and so on."""
+    return re.sub(r"[\s-]+", "_", name.lower())
+
+
+def _row(
+    path: Path, header: list[str], cells: list[str], separator: str, missing: Collection[str]
+) -> Row:
+    if any(cells[len(header) :]) or (separator != "\t" and any("\t" in c for c in cells)):
+        raise ValueError(
+            f"In {path}, the row {listing(cells, 4)} does not fit the header's "
+            f"{len(header)} columns. Save the file with tabs between the cells."
+        )
+    if any("\n" in cell and separator in cell for cell in cells):
+        raise ValueError(f"In {path}, a quote in the row of {cells[0]!r} is never closed.")
+    row = dict.fromkeys(header, "")
+    return row | {k: v for k, v in zip(header, cells, strict=False) if v.lower() not in missing}
+
+
+def number(path: object, row: Row, column: str) -> float:
+    """Return a cell as a number, with a point or a comma for decimals; NaN if it is empty."""
+    text = row.get(column, "")
+    if (value := as_number(text) if text else math.nan) is None:
+        raise ValueError(f"{path} has {text!r} in column {column!r}. Write a plain number, or n/a.")
+    return value
+
+
+def as_number(text: str) -> float | None:
+    """Return the finite number that a text spells, if any."""
+    try:
+        value = float(text.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and "_" not in text else None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Return a JSON object, with its keys in lower case."""
+    try:
+        content = json.loads(_text(path))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(content, dict):
+        raise ValueError(f"{path} must hold one JSON object, {{...}}.")
+    return {key.strip().lower(): value for key, value in content.items()}
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a TSV file whose text no spreadsheet takes for a formula."""
+
+    def inert(cell: object) -> object:
+        is_formula = isinstance(cell, str) and cell.startswith(tuple("=+-@"))
+        return f"'{cell}" if is_formula and as_number(str(cell)) is None else cell
+
+    with (
+        atomic_write(path, overwrite=True) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerows(map(inert, row) for row in chain([header], rows))
+
+
+def plain_label(label: object) -> str:
+    """Return a label without its prefix, its case, or the zeros that spreadsheets change."""
+    text = re.sub(r"^(sub|ses|task|acq|run)-", "", str(label).strip().casefold())
+    return str(int(match[1])) if (match := re.fullmatch(r"(\d+)([.,]0+)?", text)) else text
+
+
+class Participants:
+    """A table by ``participant_id``, like participants.tsv; empty if the file does not exist."""
+
+    def __init__(self, path: Path, *required: str) -> None:
+        self.path, exists = path, required or path.exists()
+        rows = read_table(path, ["participant_id", *required], NO_LABEL) if exists else []
+        self.columns = list(rows[0]) if rows else []
+        self.ids = list(dict.fromkeys(row["participant_id"] for row in rows))
+        self._rows: dict[str, list[Row]] = defaultdict(list)
+        for row in rows:
+            for key in {row["participant_id"], plain_label(row["participant_id"])}:
+                self._rows[key].append(row)
+
+    def values(self, subject: str, column: str) -> set[str]:
+        """Return what the rows of a subject hold; their id as written counts before others."""
+        rows = self._rows.get(f"sub-{subject}") or self._rows.get(plain_label(subject)) or []
+        return {row.get(column_key(column), "") for row in rows} - {""}
+
+
+def _text(path: Path) -> str:
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is needed, but there is no such file.")
+    text = charset_normalizer.from_bytes(path.read_bytes(), threshold=1, cp_isolation=ENCODINGS)
+    if text.best() is None:
+        raise ValueError(f"{path} is not text that can be read. Save it as CSV or TSV, in UTF-8.")
+    return unicodedata.normalize("NFKC", str(text.best()))

@@ -1,0 +1,1 @@
+"""Where and how a network runs: weights, devices, threads, ranks, and the runner."""

@@ -1,0 +1,235 @@
+"""The one runner: a network on a device, and the threads that keep it busy."""
+
+import copy
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain, islice
+from threading import Event, Lock
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..model.checkpoint import weights_digest
+from ..model.layers import linear_kernel
+from ..model.luna import Encoding, Luna
+from ..model.pooling import pool_latent
+from ..utils.checks import check_count
+from ..utils.files import PathLike
+from ..utils.helpers import setting
+from ..utils.logs import progress_bar
+from ..windows.base import Windows
+from ..windows.batch import Batch, rebatch
+from . import cpu
+from .devices import choose_device, choose_precision
+from .passes import inference_batch_size, windows_per_pass
+from .ranks import Ranks
+from .threads import Item, Result, core_workers, map_ahead
+from .weights import shared_model
+
+ENGINES = {"torch": torch.nn.functional.linear, "onednn": cpu.onednn_linear}
+# Blocks being prepared at once; each may take a few hundred MB. A GPU needs more to be kept busy.
+MAX_BLOCKS_AHEAD = {"cpu": 4, "cuda": 16}
+GPU_LOADERS = 3
+# Recordings under way at once, so that one is read or written while another is computed.
+RECORDINGS_AHEAD = {"cpu": 2, "cuda": 4}
+# With so many, each core takes whole recordings, whose few windows are then not split further.
+MANY_PER_CORE = 8
+
+_one_pass_on_the_gpu = Lock()  # several recordings may be under way, each in its thread
+
+Function = Callable[[Batch], Tensor]  # of a batch of tensors on the runner's device
+
+
+class Runner:
+    """Runs functions of a network on batches. The options are those of ``embed``.
+
+    The network is loaded on first use, so that mistakes are found before any download.
+    """
+
+    def __init__(
+        self,
+        model: PathLike | Luna,
+        device: str | torch.device = "auto",
+        precision: str = "float32",
+        ranks: Ranks | None = None,
+        *,
+        batch_size: int | None = None,
+        engine: str | None = None,
+    ) -> None:
+        check_count("batch_size", batch_size, optional=True)
+        self.model, self.ranks, self.batch_size = model, ranks or Ranks(), batch_size
+        own_gpu = self.ranks.local_rank if self.ranks.size > 1 else None
+        self.device = choose_device(device, gpu=own_gpu)
+        self.precision = choose_precision(precision, self.device)
+        self.on_gpu = self.device.type == "cuda"
+        self.engine = engine or ("onednn" if not self.on_gpu and cpu.prefers_onednn() else "torch")
+        self._stop: Event | None = None  # with several recordings: set once nobody waits any more
+        cpu.keep_freed_memory()
+
+    def of(self, model: Luna) -> "Runner":
+        """Return a runner like this one for another network."""
+        return Runner(model, self.device, self.precision, self.ranks, engine=self.engine)
+
+    @cached_property
+    def network(self) -> Luna:
+        """The network in eval mode on the device. A user's own is left as it was."""
+        model = self.model
+        if not isinstance(model, Luna):
+            return shared_model(model, self.device)[0]
+        if model.mask_token.device != self.device or any(m.training for m in model.modules()):
+            return copy.deepcopy(model).to(self.device).eval()
+        return model
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the model's file, or of a loaded model's tensors."""
+        if isinstance(self.model, Luna):
+            return weights_digest(self.model)
+        return shared_model(self.model, self.device)[1]
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Compute at our precision and with our engine, in the current thread."""
+        autocast = torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")
+        with autocast, setting(linear_kernel, ENGINES[self.engine]):
+            yield
+
+    def encode(self, batch: Batch) -> Encoding:
+        """Run the encoder, reading the channels of a few windows at a time to stay in the cache."""
+        network, signals = self.network, batch.signals
+        location = network.location(batch.positions)
+        size = windows_per_pass(signals.shape, self.device)
+        pieces = signals.split(size), location.expand(len(signals), -1, -1).split(size)
+        summaries, attention = map(torch.cat, zip(*map(network.summarise, *pieces), strict=True))
+        return Encoding(network.relate(summaries), attention, location)
+
+    def pooled(self, edges: np.ndarray) -> Function:
+        """Return the function that gives the means of the latent between these patches."""
+        return lambda batch: pool_latent(self.encode(batch).latent, edges)
+
+    def logits(self, batch: Batch) -> Tensor:
+        """Return the outputs of a fine-tuned network."""
+        return self.network.logits(self.encode(batch).latent)
+
+    def run(self, function: Function, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+        """Return the indices of a recording's usable windows, and the function's row for each."""
+        shape = windows.n_planned, len(windows.channels), windows.n_samples
+        size = self.batch_size or inference_batch_size(shape, self.device)
+        is_long = self._stop is None and len(windows) > size
+        bar = progress_bar(len(windows), "Running the model", "windows") if is_long else None
+        rows, results, n_done = np.empty(len(windows), int), np.empty(0), 0
+        with (
+            closing(self.prepare(windows)) as batches,
+            closing(self.map(function, rebatch(batches, size), lambda batch: batch)) as done,
+        ):
+            for some, result in done:
+                if self._stop is not None and self._stop.is_set():
+                    raise KeyboardInterrupt
+                if not n_done:
+                    results = np.empty((len(windows), *result.shape[1:]), np.float32)
+                place = slice(n_done, n_done + len(some))
+                rows[place], results[place], n_done = some, result, place.stop
+                if bar is not None:
+                    bar.update(int(some[-1]) + 1)
+        return rows[:n_done], results[:n_done]
+
+    def prepare(self, windows: Windows) -> Generator[Batch, None, None]:
+        """Yield a recording's blocks, prepared on all cores."""
+        ahead = min(torch.get_num_threads(), MAX_BLOCKS_AHEAD[self.device.type])
+        return windows.batches(partial(self.on_cores, ahead=ahead))
+
+    def map(
+        self, function: Function, items: Iterable[Item], load: Callable[[Item], Batch]
+    ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+        """Load a batch for each item, and yield its ``rows`` with the function's result."""
+        _ = self.network  # loaded once, not by each thread
+
+        def stage(item: Item) -> Batch:
+            batch = load(item)
+            if (batch.positions == batch.positions[:1]).all():  # then one location serves all
+                batch = replace(batch, positions=batch.positions[:1])
+            return self.stage(batch)
+
+        def compute(batch: Batch) -> tuple[np.ndarray, Tensor]:
+            with torch.inference_mode(), self.computing():
+                return batch.rows, function(self.move(batch)).float()
+
+        if not self.on_gpu:
+            with closing(self.on_cores(lambda item: compute(stage(item)), items)) as done:
+                yield from ((rows, result.numpy()) for rows, result in done)
+            return
+        # A result is waited for only once the next batch is queued, so that the GPU is never idle.
+        queued: deque[tuple[np.ndarray, Tensor, torch.cuda.Event]] = deque()
+
+        def oldest() -> tuple[np.ndarray, np.ndarray]:
+            rows, result, copied = queued.popleft()
+            copied.synchronize()
+            return rows, result.numpy().copy()  # which frees the pinned memory
+
+        with closing(self.ahead(stage, items, GPU_LOADERS)) as staged:
+            for batch in staged:
+                with _one_pass_on_the_gpu:
+                    rows, result = compute(batch)
+                result = result.to("cpu", non_blocking=True)
+                queued.append((rows, result, torch.cuda.current_stream(self.device).record_event()))
+                if len(queued) > 1:
+                    yield oldest()
+        while queued:
+            yield oldest()
+
+    def stage(self, batch: Batch) -> Batch:
+        """Turn a batch into tensors that are ready to be moved; in any thread."""
+        batch = batch.map(torch.from_numpy)
+        return batch.map(Tensor.pin_memory) if self.on_gpu else batch
+
+    def move(self, batch: Batch) -> Batch:
+        """Bring a staged batch to the device."""
+        return batch.map(lambda x: x.to(self.device, non_blocking=True))
+
+    def on_cores(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        ahead: int = 0,
+        stop: Event | None = None,
+    ) -> Generator[Result, None, None]:
+        """Map lazily and in order, on as many single-threaded workers as torch has threads.
+
+        A worker per core keeps its data in that core's cache and never waits for the others
+        between operators. At most ``ahead`` items are in flight (two per worker by default).
+        """
+        n_workers, items = torch.get_num_threads(), iter(items)
+        first = list(islice(items, 2))
+        alone, items = n_workers == 1 or len(first) < 2, chain(first, items)
+        del first
+        if alone:
+            yield from map(function, items)
+        else:
+            pool = core_workers(n_workers, os.getpid())
+            yield from map_ahead(pool, function, items, ahead or 2 * n_workers, stop)
+
+    def ahead(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        n_threads: int,
+        stop: Event | None = None,
+    ) -> Generator[Result, None, None]:
+        """Map in threads of its own while the caller works on earlier results."""
+        with ThreadPoolExecutor(n_threads) as pool:
+            yield from map_ahead(pool, function, items, 2 * n_threads, stop)
+
+    def each_recording(
+        self, function: Callable[[Item], Result], items: Iterable[Item], n_items: int
+    ) -> Generator[Result, None, None]:
+        """Map a function that calls :meth:`run`, with several recordings under way at once."""
+        self._stop = Event()
+        if not self.on_gpu and n_items >= MANY_PER_CORE * torch.get_num_threads():
+            return self.on_cores(function, items, stop=self._stop)
+        return self.ahead(function, items, RECORDINGS_AHEAD[self.device.type], self._stop)

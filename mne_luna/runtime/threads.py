@@ -1,0 +1,54 @@
+"""The runner's threads."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from functools import cache
+from threading import Barrier, Event
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def map_ahead(
+    pool: Executor,
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    ahead: int,
+    stop: Event | None,
+) -> Generator[Result, None, None]:
+    """Map lazily and in order, with at most ``ahead`` items in flight.
+
+    However it ends, it sets ``stop`` and waits for the calls under way.
+    """
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        if stop is not None:
+            stop.set()
+        wait([future for future in pending if not future.cancel()])
+
+
+@cache
+def core_workers(n_workers: int, pid: int) -> ThreadPoolExecutor:
+    """Start single-threaded workers; ``pid`` is in the key as threads do not survive a fork."""
+    ready = Barrier(n_workers)
+
+    def use_one_thread(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call resets it to torch's default
+        torch.set_num_threads(1)
+        ready.wait()
+
+    pool = ThreadPoolExecutor(n_workers, thread_name_prefix="mne-luna")
+    list(pool.map(use_one_thread, range(n_workers)))
+    torch.set_num_threads(n_workers)  # the workers also changed that default
+    return pool

@@ -1,0 +1,165 @@
+"""Finding a model's weights: the released files, a path, or a model already loaded."""
+
+import logging
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import mne
+import pooch
+import torch
+from mne.utils import logger, verbose
+
+from ..model.checkpoint import read_checkpoint
+from ..model.luna import Luna
+from ..utils.checks import check_choice, listing
+from ..utils.files import PathLike, atomic_write, file_stamp
+
+REVISION = "999c1af0fd6fbfb43ed47169c61fe9faa49cfe9f"
+TIMEOUT_SECONDS = 5
+LICENCE = (
+    "The LUNA weights (Döner, Ingolfsson, Benini and Li, 2025) are licensed CC BY-ND 4.0: "
+    "you may use them and fine-tune them privately, but not share modified weights. LUNA "
+    "is not a medical device."
+)
+
+
+class Release(NamedTuple):
+    """A file of weights that LUNA's authors published."""
+
+    n_bytes: int
+    sha256: str
+
+
+RELEASES = {
+    "base": Release(26712092, "482839ad9152b6948ff166d2a1638637c54b4d91f1cefadbce6312831ba9b11d"),
+    "large": Release(162666980, "03e0321a1e1a30dc074f7bfe512a901138200494f7694f31ab633e42b105c0e4"),
+    "huge": Release(1215124820, "7522e85c6403675bff3c1b3856e5e93b724ac0da4d7d0e7e11bfba9a57067346"),
+}
+MINI = Path(__file__).parents[1] / "data" / "mini.safetensors"
+NAMES = ("mini", *RELEASES)
+
+
+@verbose
+def load_model(model: PathLike | Luna = "base", *, verbose: bool | str | int | None = None) -> Luna:
+    """Load a LUNA network.
+
+    Parameters
+    ----------
+    model : "mini" | "base" | "large" | "huge" | path-like | Luna
+        The small model that comes with mne-luna; a size of the released weights, which are
+        downloaded once; or a safetensors file in the released layout or from
+        :meth:`Luna.save`. A loaded model is returned as it is.
+    verbose : bool | str | int | None
+        How much to log, as in MNE.
+
+    Returns
+    -------
+    model : Luna
+        A new :class:`torch.nn.Module`, in eval mode on the CPU.
+    """
+    return model if isinstance(model, Luna) else read_checkpoint(find_weights(model), Luna)[0]
+
+
+@verbose
+def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None) -> Path:
+    """Download released weights, unless they are in the cache.
+
+    The cache is the folder ``mne-luna`` under MNE's ``MNE_DATA`` (``~/mne_data`` by
+    default). The environment variable ``HF_ENDPOINT`` names a mirror of Hugging Face.
+
+    Parameters
+    ----------
+    size : "base" | "large" | "huge"
+        Which weights: 27 MB, 163 MB or 1.2 GB.
+    verbose : bool | str | int | None
+        How much to log, as in MNE.
+
+    Returns
+    -------
+    path : Path
+        The file, whose SHA-256 has been checked.
+    """
+    check_choice("size", size, RELEASES)
+    release, path = RELEASES[size], expected_path(size)
+    if path.is_file() and pooch.file_hash(str(path)) == release.sha256:
+        return path
+    endpoint = os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
+    url = f"{endpoint.rstrip('/')}/PulpBio/LUNA/resolve/{REVISION}/{path.name}"
+    logger.info(f"Downloading {url} ({release.n_bytes / 1e6:.0f} MB)")
+    try:
+        _download(url, path, release.sha256)
+    except OSError as error:  # the errors of requests are among these
+        stale = " The file there now has the wrong SHA-256." if path.exists() else ""
+        raise OSError(
+            f"Could not download the {size} weights ({error}).\n"
+            f"Fetch {url} by other means and put it at {path}.{stale}\n"
+            "Offline, model= takes the path of any LUNA checkpoint, or 'mini' for the small "
+            "model that comes with mne-luna."
+        ) from None
+    logger.info(LICENCE)
+    return path
+
+
+def model_name(model: PathLike | Luna) -> str:
+    """Return a short name for a ``model=`` argument."""
+    return "a loaded model" if isinstance(model, Luna) else Path(model).name
+
+
+def cache_folder() -> Path:
+    """Return our folder under MNE's data folder."""
+    return Path(mne.get_config("MNE_DATA") or "~/mne_data").expanduser() / "mne-luna"
+
+
+def expected_path(model: PathLike) -> Path:
+    """Return where the file of a name or path is, or will be once fetched."""
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(
+            f"model must be one of {listing(NAMES)}, a path or a loaded model, got "
+            f"{type(model).__name__}."
+        )
+    if isinstance(model, str) and model in RELEASES:
+        return cache_folder() / f"LUNA_{model}.safetensors"
+    return MINI if model == "mini" else Path(model).expanduser()
+
+
+def find_weights(model: PathLike) -> Path:
+    """Return the file of a name or path, fetching it if need be."""
+    path = expected_path(model)
+    if isinstance(model, str) and model in RELEASES:
+        return fetch_weights(model)
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"model={str(model)!r} is neither a file nor one of {listing(NAMES)}. Pass "
+            "one of those names or the path of a .safetensors checkpoint."
+        )
+    return path
+
+
+def shared_model(model: PathLike, device: torch.device) -> tuple[Luna, str]:
+    """Return a file's network, which nobody may change, and its SHA-256; both are remembered."""
+    path = expected_path(model)
+    path = path if path.is_file() else find_weights(model)
+    stamp = path.resolve(), *(file_stamp(path) or ())
+    return _load(model if isinstance(model, str) else path, stamp, device)
+
+
+@lru_cache(maxsize=3)
+def _load(model: str | Path, stamp: object, device: torch.device) -> tuple[Luna, str]:
+    checked = RELEASES.get(model) if isinstance(model, str) else None
+    network = load_model(model).to(device)
+    return network, checked.sha256 if checked else pooch.file_hash(str(expected_path(model)))
+
+
+def _download(url: str, path: Path, sha256: str) -> None:
+    download = pooch.HTTPDownloader(
+        progressbar=logger.isEnabledFor(logging.INFO),
+        chunk_size=2**20,
+        timeout=TIMEOUT_SECONDS,
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path, overwrite=True) as scratch:
+        download(url, str(scratch), None)
+        if (found := pooch.file_hash(str(scratch))) != sha256:
+            raise OSError(f"what arrived has SHA-256 {found}, not {sha256}")

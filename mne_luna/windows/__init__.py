@@ -1,0 +1,1 @@
+"""MNE objects in, batches for the model out. Nothing here imports torch."""

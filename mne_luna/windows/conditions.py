@@ -1,0 +1,222 @@
+"""What a model's training windows were like, so that new data can be made to match."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import mne
+import numpy as np
+
+from ..channels.montages import SYNONYMS, Montage, template
+from ..channels.picking import Picks
+from ..channels.placement import plan_channels
+from ..channels.referencing import TCP
+from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
+from ..utils.checks import listing
+from ..utils.logs import warn
+from .base import Windows
+from .passband import HIGHPASS, Band
+from .windowing import Instance, Windowing
+
+# Two rates round one time to samples that may lie this far apart.
+SLACK_SECONDS = 0.011
+
+_TCP_PAIRS = {"-".join(SYNONYMS.get(e, e) for e in pair.split("-")) for pair in TCP}
+_REFERENCES = {
+    "recorded": "the reference they were recorded with",
+    "custom": "a reference that was set afterwards",
+    "average": "the average reference",
+    "tcp": "the bipolar TCP montage",
+    "bipolar": "bipolar channels",
+    "csd": "the current source density",
+}
+# What can stand in for each. Whoever sets a reference may be matching the training data's.
+_FITTING = {
+    "recorded": {"recorded", "custom"},
+    "custom": {"custom", "average"},
+    "bipolar": {"bipolar", "tcp"},
+    "mixed": set(_REFERENCES),
+}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What the windows of a training set have in common.
+
+    Attributes
+    ----------
+    passband : tuple of float
+        The lower and upper edge in Hz.
+    reference : str
+        "recorded", "custom", "average", "tcp", "bipolar", "csd", or "mixed" for several.
+    duration : float
+        The length of a window in seconds.
+    tmin : float | None
+        The start of a window in seconds from its event; None if unknown, or of no account.
+    around_events : bool
+        Whether the windows were, or may have been, tied to events.
+    electrodes : tuple of str
+        Every electrode, or pair, that any recording had.
+    """
+
+    passband: Band
+    reference: str
+    duration: float
+    tmin: float | None
+    around_events: bool
+    electrodes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, windows: Windows, *, around_events: bool) -> "Conditions":
+        """Describe one recording's windows."""
+        tmin = windows.tmin if around_events else None
+        reference, electrodes = _reference_of(windows), tuple(windows.derivation.electrodes)
+        return cls(windows.passband, reference, windows.seconds, tmin, around_events, electrodes)
+
+    @classmethod
+    def common(cls, each: Sequence["Conditions"]) -> "Conditions":
+        """Return what all can be brought to, so that no filter or reference tells the label."""
+        lows, highs = zip(*(one.passband for one in each), strict=True)
+        band = Band(min(lows) if max(lows) <= HIGHPASS else max(lows), min(highs))
+        if band.low >= band.high:
+            bands = listing(dict.fromkeys(str(one.passband) for one in each))
+            raise ValueError(f"The data share no passband: they have {bands}. Filter them alike.")
+        durations = [one.duration for one in each]
+        starts = [one.tmin for one in each if one.tmin is not None]
+        for name, values in (("duration", durations), ("tmin", starts)):
+            if values and np.ptp(values) > SLACK_SECONDS:
+                raise ValueError(
+                    f"The epochs differ in {name}, from {min(values):.4g} to {max(values):.4g} s. "
+                    "Crop them to the same times."
+                )
+        electrodes = tuple(dict.fromkeys(name for one in each for name in one.electrodes))
+        reference = _common_reference({one.reference for one in each})
+        tmin, around_events = max(starts, default=None), any(one.around_events for one in each)
+        return cls(band, reference, min(durations), tmin, around_events, electrodes)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Conditions":
+        """Undo :meth:`to_dict`."""
+        times = stored["duration"], stored["tmin"], stored["around_events"]
+        band, electrodes = Band(*stored["passband"]), tuple(stored["electrodes"])
+        return cls(band, stored["reference"], *times, electrodes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields that files store."""
+        names = "passband", "reference", "duration", "tmin", "around_events", "electrodes"
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def n_patches(self) -> int:
+        """The whole patches in a window."""
+        return round(self.duration * SFREQ) // PATCH_SAMPLES
+
+    def open(self, inst: Instance, options: Windowing) -> Windows:
+        """Plan windows like the training ones, or raise and name the difference."""
+        picks, derived = options.picks, self.reference in ("average", "tcp")
+        if picks is None and self.reference != "tcp":
+            picks = self._own_channels(inst.info, options.montage)
+        windows = replace(
+            options,
+            picks=picks,
+            reference=self.reference if derived else None,
+            passband=self.passband,
+            window=self.duration,
+            tmin=self.tmin if isinstance(inst, mne.io.BaseRaw) else self._start_in(inst),
+        ).open(inst)
+        found = _reference_of(windows)
+        if found not in _FITTING.get(self.reference, {self.reference}):
+            windows.close()
+            remedy = {
+                "custom": "Call set_eeg_reference() on these as on those; with [] it only marks "
+                "them as done.",
+                "recorded": "Use the data as recorded, or train with reference='average' or 'tcp'.",
+            }.get(
+                self.reference if found in ("recorded", "average") else "",
+                "Use data with the same kind of channels, or train on data like these.",
+            )
+            raise ValueError(
+                f"The reference differs: the training data had {_REFERENCES[self.reference]}, but "
+                f"these have {_REFERENCES[found]}. {remedy}"
+            )
+        self._check_electrodes(windows, picks)
+        return windows
+
+    def _check_electrodes(self, windows: Windows, picks: Picks) -> None:
+        new = [name for name in windows.derivation.electrodes if name not in self.electrodes]
+        by_place = isinstance(picks, slice) or np.asarray(picks).dtype.kind in "iu"
+        if new and by_place:
+            raise ValueError(
+                f"picks={picks!r} gives {listing(new)} here, but the model was trained on "
+                f"{listing(self.electrodes)}. Set picks= to names, or to None."
+            )
+        if len(new) == len(windows.channels):
+            warn(
+                f"These data have none of the training channels ({listing(self.electrodes, 4)}). "
+                "Check on labelled data that the model works on them."
+            )
+
+    def _own_channels(self, info: mne.Info, montage: Montage | None) -> Picks:
+        """Return just the training electrodes, if the recording has at least half of them."""
+        own = set(self.electrodes)
+        n_standard = sum(name.partition("-")[0] in template() for name in own)
+        if n_standard < 0.9 * len(own):  # E7 of one cap is not E7 of another
+            return None
+        with mne.use_log_level("error"):
+            derivation = plan_channels(info, None, montage, None)[1]
+        names = zip(derivation.inputs, derivation.electrodes, strict=True)
+        shared = [name for name, electrode in names if electrode in own]
+        return shared if len(own) / 2 <= len(shared) < len(derivation.inputs) else None
+
+    def _start_in(self, epochs: Instance) -> float:
+        """Return where in these epochs the windows begin, if they cover them."""
+        first, period = float(epochs.times[0]), 1 / epochs.info["sfreq"]
+        length, needed = len(epochs.times) * period, self.n_patches * PATCH_SECONDS
+        slack = max(SLACK_SECONDS, period)
+        if self.tmin is None:
+            if not needed - slack <= length < needed + PATCH_SECONDS + slack:
+                raise ValueError(
+                    f"The model was trained on windows with a duration of {self.duration:.4g} s, "
+                    f"but these last {length:.4g} s. Cut epochs of that length."
+                )
+            return first
+        if first > self.tmin + slack or first + length < self.tmin + needed - slack:
+            raise ValueError(
+                f"The model was trained on epochs with tmin={self.tmin:.4g} and a duration of "
+                f"{self.duration:.4g} s, but these have tmin={first:.4g} and last {length:.4g} s. "
+                "Cut epochs that cover the same times."
+            )
+        return self.tmin
+
+
+def follow_each_other(gaps: np.ndarray, length: float, slack: float) -> bool:
+    """Whether windows with these gaps between their starts mostly tile their recordings."""
+    return bool(len(gaps)) and bool(np.mean(np.abs(gaps - length) < slack) >= 0.5)
+
+
+def _reference_of(windows: Windows) -> str:
+    """Tell the reference, as far as the channels and the signals give it away."""
+    derivation, info = windows.derivation, windows.info
+    if "csd" in info.get_channel_types(windows.picks):
+        return "csd"
+    if derivation.bipolar.mean() > 0.5:
+        pairs = set(derivation.electrodes)
+        is_tcp = derivation.sums or (pairs <= _TCP_PAIRS and len(pairs) >= len(TCP) - 2)
+        return "tcp" if is_tcp else "bipolar"
+    if derivation.averaged is not None:
+        return "average"
+    with np.errstate(invalid="ignore", over="ignore"):
+        signals = windows.excerpt()[~derivation.bipolar]
+        if signals.sum(0).var() < 4e-4 * signals.var(1).sum():
+            return "average"
+    return "custom" if info["custom_ref_applied"] else "recorded"
+
+
+def _common_reference(kinds: set[str]) -> str:
+    if len(kinds) == 1:
+        return kinds.pop()
+    if kinds == {"tcp", "bipolar"}:
+        return "bipolar"
+    if kinds == {"recorded", "custom"}:
+        return "recorded"
+    return "average" if kinds <= {"recorded", "custom", "average"} else "mixed"

@@ -1,0 +1,189 @@
+"""Embedding many recordings as one job."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mne.utils import logger, verbose
+
+from ..channels.montages import Montage
+from ..channels.picking import Picks
+from ..inference.embed import embed_windows
+from ..inference.embeddings import SUFFIX, Embeddings, read_embeddings
+from ..inference.queries import QueryMaps, attend_to_windows
+from ..io.faults import UnusableError, reading_faults
+from ..io.recording import ENTITIES, Recording
+from ..io.search import Data
+from ..io.selection import Filter, Selection
+from ..model.config import PATCH_SAMPLES, SFREQ
+from ..model.luna import Luna
+from ..model.pooling import Pool, segment_edges
+from ..runtime.runner import Runner
+from ..utils.checks import check_flag, check_span, listing
+from ..utils.files import PathLike
+from ..utils.logs import warn
+from ..windows.base import Windows
+from ..windows.raw import RawWindows
+from ..windows.windowing import Instance, Windowing
+from .folder import REPORT
+from .reports import write_embedding_report
+from .results import Results, Write
+
+REPORTED_LAYOUTS = 3
+
+
+@verbose
+def embed_files(
+    data: Data,
+    out: PathLike,
+    model: PathLike | Luna = "base",
+    *,
+    subjects: Filter = None,
+    sessions: Filter = None,
+    tasks: Filter = None,
+    acquisitions: Filter = None,
+    runs: Filter = None,
+    picks: Picks = None,
+    montage: Montage | None = None,
+    reference: str | None = None,
+    window: float | None = None,
+    step: float | None = None,
+    events: str | Sequence[str] | None = None,
+    event_column: str | None = None,
+    tmin: float | None = None,
+    tmax: float | None = None,
+    reject_by_annotation: bool = True,
+    pool: Pool = "mean",
+    device: str | torch.device = "auto",
+    precision: str = "float32",
+    batch_size: int | None = None,
+    report: bool = False,
+    overwrite: bool = False,
+    verbose: bool | str | int | None = None,
+) -> Path:
+    """Embed recordings into a folder, doing only what is new or has changed.
+
+    Recordings that cannot be used are skipped, and listed in ``out``. Under ``torchrun`` the
+    recordings are shared among the ranks.
+
+    Parameters
+    ----------
+    data : path-like | BIDSPath | mne.io.Raw | list of those
+        BIDS roots, folders of recordings, files that MNE reads, or Raws. They are only read.
+        Files may also hold Epochs or Evoked.
+    out : path-like
+        The folder, which holds the results of one model and one set of options.
+    model : "mini" | "base" | "large" | "huge" | path-like | Luna
+        A name, a checkpoint or a loaded model; see :func:`load_model`.
+    subjects, sessions, tasks, acquisitions, runs : str | int | list | None
+        Use only the BIDS recordings with these labels.
+    picks, montage, reference, window, step
+        As for :func:`embed`.
+    events : str | list of str | None
+        Cut epochs around the events with these names, in place of regular windows. They are
+        from events.tsv, or else the file's annotations and trigger codes.
+    event_column : str | None
+        The column of events.tsv with the names; by default trial_type, or else value.
+    tmin, tmax : float | None
+        The times of those epochs, in seconds from the event; ``tmin`` is 0 by default.
+    reject_by_annotation, pool, device, precision, batch_size
+        As for :func:`embed`.
+    report : bool
+        Whether to write ``report.html``, with the channels, the queries and the map.
+    overwrite : bool
+        Whether to delete all earlier results in ``out``, as other options require.
+    verbose : bool | str | int | None
+        How much to log, as in MNE.
+
+    Returns
+    -------
+    out : Path
+        The folder, for :func:`read_embeddings`.
+    """
+    span = check_span(tmin, tmax)
+    if (events is None) != (span is None) or (span and (window or step)):
+        raise ValueError("Pass events= together with tmax=, or else window= and step=.")
+    tmin, window = span or (None, window)
+    options = Windowing(picks, montage, reference, window, step, reject_by_annotation, tmin=tmin)
+    check_flag("report", report)
+    selection = Selection(data, (subjects, sessions, tasks, acquisitions, runs))
+    if all(one.is_bids for one in selection.recordings):  # a file of epochs has its own length
+        segment_edges(pool, round(options.seconds * SFREQ) // PATCH_SAMPLES)
+    results = Results(selection, out, SUFFIX, overwrite)
+    runner = Runner(model, device, precision, results.folder.ranks, batch_size=batch_size)
+    names = None if events is None else [str(name) for name in np.atleast_1d(events)]
+    settings = {"job": "embeddings", **options.describe(), "model_sha256": runner.digest}
+    settings |= {"step": step or options.seconds, "events": names, "event_column": event_column}
+    settings |= {"tmin": tmin, "reject_by_annotation": reject_by_annotation, "pool": pool}
+
+    def open_windows(recording: Recording, inst: Instance) -> Windows:
+        if names:
+            onsets, codes = recording.onsets_of(names, inst, event_column)
+            windows = replace(options, onsets=onsets).open(inst)
+            windows.event_id = {name: code for code, name in enumerate(names, start=1)}
+            windows.events[:, 2] = codes
+        else:
+            windows = options.open(inst)
+        if recording.events_file and isinstance(windows, RawWindows):
+            try:
+                found = recording.events(windows.raw, event_column)
+            except ValueError as error:
+                found = []
+                warn(f"The rows get no annotations: {error}")
+            ends = [event.onset + event.duration for event in found]
+            windows.annotate([event.onset for event in found], ends, [e.value for e in found])
+        return windows
+
+    def compute(recording: Recording, windows: Windows) -> Write:
+        emb = embed_windows(runner, windows, pool, sha256=runner.digest, reference=reference)
+        labels = {"file": recording.short_name} | dict.fromkeys(ENTITIES, "")
+        labels |= {name: recording.entities[name] for name in recording.entities.keys() & ENTITIES}
+        emb.entities = {name: np.full(len(emb), label) for name, label in labels.items()}
+        return partial(_write, emb)
+
+    results.update(
+        lambda one, inst: partial(compute, one, open_windows(one, inst)), settings, runner
+    )
+    if runner.ranks.is_first and (names or report):
+        sidecars = {one: about for one in selection.recordings if (about := results.sidecar(one))}
+        found = {name for about in sidecars.values() for name in about["Events"]}
+        if absent := [name for name in names or () if name not in found]:
+            warn(f"No recording has a usable event named {listing(absent)}. Check events=.")
+        if report:
+            path, layouts = (
+                results.folder.path,
+                _layouts(sidecars, open_windows, runner.of(runner.network)),
+            )
+            write_embedding_report(path / REPORT, read_embeddings(path), layouts, selection.skipped)
+            logger.info(f"Wrote {path / REPORT}")
+    return results.folder.path
+
+
+def _write(emb: Embeddings, path: Path) -> dict[str, Any]:
+    emb.save(path, overwrite=True)
+    events: Any = [] if emb.conditions is None else np.unique(emb.conditions)
+    about = {"Shape": emb.shape, "Provenance": emb.provenance, "Events": events}
+    return about | {"Channels": emb.channels.to_dict()}
+
+
+def _layouts(
+    sidecars: dict[Recording, dict[str, Any]],
+    open_windows: Callable[[Recording, Instance], Windows],
+    runner: Runner,
+) -> dict[str, QueryMaps]:
+    """Return the queries on the start of one recording, for each of the commonest layouts."""
+    by_layout, found = defaultdict(list), {}
+    for recording, about in sidecars.items():
+        by_layout[tuple(about["Channels"]["ch_names"])].append(recording)
+    for recording, *_ in sorted(by_layout.values(), key=len, reverse=True)[:REPORTED_LAYOUTS]:
+        with suppress(UnusableError), reading_faults():
+            windows = open_windows(recording, recording.read())
+            windows.blocks = windows.blocks[:4]
+            found[recording.path.name] = attend_to_windows(runner, windows)
+    return found

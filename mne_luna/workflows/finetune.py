@@ -1,0 +1,261 @@
+"""Fine-tuning on the labels of recordings, with a score that can be believed, as one job."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from mne.utils import logger, verbose
+
+from ..channels.montages import Montage
+from ..channels.picking import Picks
+from ..dataset.classes import Classes
+from ..dataset.labels import Labelling, Labels
+from ..dataset.preparation import PerRoot
+from ..dataset.splits import Split, Splitter
+from ..dataset.subjects import UNUSED, GroupBy, given_sets, require_subjects
+from ..dataset.windowset import WindowSet
+from ..decoding.estimators import as_estimator
+from ..decoding.validation import cross_validate
+from ..io.recording import Recording
+from ..io.search import Data
+from ..io.selection import Filter, Selection
+from ..model.luna import Luna
+from ..runtime.runner import Runner
+from ..runtime.weights import model_name
+from ..training.options import FinetuningOptions
+from ..training.records import MODEL
+from ..training.targets import Targets
+from ..utils.checks import check_count, listing
+from ..utils.files import PathLike
+from ..utils.logs import as_text
+from ..windows.passband import as_band
+from ..windows.windowing import Windowing
+from .caveats import caveats
+from .evaluation import Evaluation, count_table, split_table, write_evaluation
+from .training_job import FITS, TrainingJob
+
+
+@verbose
+def finetune(
+    data: Data,
+    out: PathLike = "finetuned",
+    *,
+    target: str,
+    labels: PathLike | None = None,
+    classes: Classes = None,
+    kind: str | None = None,
+    background: str | None = None,
+    tmin: float | None = None,
+    tmax: float | None = None,
+    window: float | None = None,
+    subjects: Filter = None,
+    sessions: Filter = None,
+    tasks: Filter = None,
+    acquisitions: Filter = None,
+    runs: Filter = None,
+    picks: Picks = None,
+    montage: Montage | None = None,
+    reference: str | None = None,
+    passband: tuple[float | None, float | None] | None = None,
+    per_root: PerRoot | None = None,
+    group_by: GroupBy = None,
+    folds: int | None = None,
+    splits: PathLike | None = None,
+    model: PathLike | Luna = "base",
+    frozen: bool = FinetuningOptions.frozen,
+    pool: str | int = FinetuningOptions.pool,
+    learning_rate: float = FinetuningOptions.learning_rate,
+    max_passes: float = FinetuningOptions.max_passes,
+    patience: int = FinetuningOptions.patience,
+    batch_size: int = FinetuningOptions.batch_size,
+    layer_decay: float | None = FinetuningOptions.layer_decay,
+    drop_path: float | None = FinetuningOptions.drop_path,
+    min_channels: int | None = FinetuningOptions.min_channels,
+    class_weight: str | None = FinetuningOptions.class_weight,
+    refit: bool = FinetuningOptions.refit,
+    seed: int = FinetuningOptions.seed,
+    cache_dir: PathLike | None = None,
+    n_jobs: int | None = None,
+    device: str | torch.device = "auto",
+    precision: str = "auto",
+    resume: bool = False,
+    overwrite: bool = False,
+    verbose: bool | str | int | None = None,
+) -> Evaluation:
+    """Fine-tune LUNA on labelled recordings, and score it on other subjects beside baselines.
+
+    Under ``torchrun`` the same call trains on several GPUs or machines.
+
+    Parameters
+    ----------
+    data : path-like | BIDSPath | mne.io.Raw | list of those
+        BIDS roots, folders of recordings, files that MNE reads, or Raws. They are only read.
+    out : path-like
+        The folder for the model, the split, the predictions, the metrics and the report.
+    target : str
+        A column of ``labels``, events.tsv or participants.tsv; "task" or "session"; or
+        "annotations" for the names of the events. If both BIDS tables have the column, write
+        "events:NAME" or "participants:NAME".
+    labels : path-like | None
+        A CSV or TSV table with the columns ``file`` and ``subject``, and any targets. It may also
+        give each file its ``split``, and a file of ``annotations``.
+    classes : list | dict | None
+        The values to use, or for each class's name its value or a list of them. By default,
+        every value is a class.
+    kind : "classification" | "regression" | None
+        By default regression if the values are numbers, unless they are a few recurring codes.
+    background : str | None
+        A class for the time outside all labelled events.
+    tmin, tmax : float | None
+        Cut an epoch around each event, in seconds. Events without a duration need them.
+    window : float | None
+        Otherwise, the seconds in each window of a recording or of a long event; by default 5,
+        or the events' usual length if that is less.
+    subjects, sessions, tasks, acquisitions, runs : str | int | list | None
+        Use only the recordings with these labels.
+    picks, montage, reference
+        Which channels to use, where they are and how to derive them; see
+        :func:`resolve_channels`.
+    passband : tuple of float | None
+        Edges in Hz to filter to; by default, what the recordings share of 0.1 to 75 Hz.
+    per_root : dict | None
+        Other picks, montages or references for some roots, as for :func:`pretrain`.
+    group_by : str | list | None
+        Whose each recording is, if not its subject's; as for :func:`pretrain`.
+    folds : int | None
+        Cross-validate in so many folds, then fit the saved model on everyone. By default, the
+        test set is that of ``labels`` or ``splits``, or else a fifth of the subjects.
+    splits : path-like | None
+        A table with the columns ``participant_id`` and ``split`` (train, validation or test).
+    model : "mini" | "base" | "large" | "huge" | path-like | Luna
+        The network to start from, as in :func:`load_model`. It is not changed.
+    frozen, pool, learning_rate, max_passes, patience, batch_size
+        As for :class:`LunaClassifier`.
+    layer_decay, drop_path, min_channels, class_weight, refit
+        Likewise. A validation set from ``splits`` is never refitted on.
+    seed : int
+        Sets the split, the heads' weights and the batches.
+    cache_dir, n_jobs, device, precision, resume, overwrite, verbose
+        As for :func:`pretrain`.
+
+    Returns
+    -------
+    evaluation : Evaluation
+        The metrics, and the paths of the model and the report. Print it for a table.
+    """
+    given = locals()
+    options = FinetuningOptions(
+        **{field.name: given[field.name] for field in fields(FinetuningOptions)}
+    )
+    labelling = Labelling(target, classes, kind, background, tmin, tmax, window)
+    check_count("folds", folds, least=2, optional=True)
+    if folds and splits is not None:
+        raise ValueError("Pass folds= to cross-validate or splits= for one split, not both.")
+    job = TrainingJob(
+        Selection(data, (subjects, sessions, tasks, acquisitions, runs), labels, n_jobs),
+        out,
+        Windowing(picks, montage, reference, window, passband=as_band(passband)),
+        per_root=per_root,
+        group_by=group_by,
+        cache_dir=cache_dir,
+        resume=resume,
+        overwrite=overwrite,
+    )
+    job.check_start(model)
+    require_subjects(job.subjects)
+    runner = Runner(model, device, precision, job.ranks)
+    with job.folder.first_rank_speaks():
+        found, (sets, notes) = Labels(job.selection, labelling), _given_sets(job, folds, splits)
+    if "validation" in sets.values():
+        options = replace(options, refit=False)  # a published protocol does not train on it
+    names = "target", "classes", "kind", "background", "tmin", "tmax", "window", "folds", "seed"
+    job.fixed |= {"job": "finetune", "model_sha256": runner.digest, **options.to_dict()}
+    job.fixed |= {name: given[name] for name in names}
+
+    with job.folder.claim(job.fixed):
+        chosen = [one for one in found.values if sets.get(one) != UNUSED]
+        windows = job.prepare({r: found.windowing(r, job.plans[r]) for r in chosen}, alike=True)
+        rows = zip(job.recordings, windows.entries, strict=True)
+        y = np.concatenate([found.of(one, entry.places()["row"]) for one, entry in rows])
+        splitter = Splitter(windows := replace(windows, label=y), seed)
+        with job.ranks.joined(runner.device):
+            tested, final = _splits(splitter, job, folds, sets)
+            logger.info(
+                f"Windows of {found.window:g} s:\n{as_text(count_table(windows, tested, found))}"
+            )
+            _check_splits(windows, tested, found.classes or [])
+            table = split_table(windows, tested, job.recordings)
+            job.begin(windows, runner, "split.tsv", table, model=model_name(model))
+            job.ranks.on_first(lambda: (job.path / FITS).mkdir(exist_ok=True))
+            notes += caveats(job, splitter, tested, found, runner.network)
+            targets = Targets("classes" if found.classes else "values", found.classes or ["value"])
+            predicted, predictor = cross_validate(
+                windows, tested, final, targets, options, runner, job.path / FITS
+            )
+            seen = np.unique(windows.recording[np.concatenate((final or tested[0])[:2])])
+            history: dict[str, object] = {"job": "finetune", "init": model_name(model)}
+            history["subjects"] = job.subjects_by_dataset(job.recordings[i] for i in seen)
+            predictor.network.history.append(history)
+            predictor.events, predictor.event_column = found.events, found.column
+            predictor.bad_targets = found.bad_targets
+            # Some roots' channel options say nothing of other data.
+            params = options.to_dict() | ({} if per_root else {"picks": picks, "montage": montage})
+            params |= {"reference": reference, "passband": passband, "random_state": seed}
+            estimator = as_estimator(predictor, model=model, **params)
+            job.ranks.on_first(lambda: estimator.save(job.path / MODEL, overwrite=True))
+            return job.ranks.on_first(
+                lambda: write_evaluation(job, splitter, tested, found, predicted, target, notes)
+            )
+
+
+def _given_sets(
+    job: TrainingJob, folds: int | None, splits: PathLike | None
+) -> tuple[dict[Recording, str], list[str]]:
+    """Return the set of each recording, if the user gives them, and notes on that."""
+    table = job.selection.table
+    if splits is not None:
+        return given_sets(job.subjects, Path(splits).expanduser(), by_file=False)
+    if not (table and any(one.row.get("split") for one in job.subjects)):
+        return {}, []
+    if folds:
+        return {}, [f"The column 'split' of {table.name} is not used, as folds= tests on everyone."]
+    return given_sets(job.subjects, table, by_file=True)
+
+
+def _splits(
+    splitter: Splitter, job: TrainingJob, n_folds: int | None, sets: dict[Recording, str]
+) -> tuple[list[Split], Split | None]:
+    """Return the splits that are tested, and after several, that of the model to keep."""
+    if sets:
+        return [splitter.following([sets[one] for one in job.recordings])], None
+    if not n_folds:
+        return [splitter.with_test()], None
+    dealt = splitter.deal(n_folds)
+    # A resumed run keeps its folds, however this release of ours or of scikit-learn deals them.
+    stored = job.ranks.on_first(lambda: job.stored_table("split.tsv")[1:])
+    tests = [(name, int(fold) - 1) for name, _, _, fold, part, *_ in stored if part == "test"]
+    if len(tests) == len(own := dict(tests)) == len(job.recordings):
+        in_order = [own[name] for name in dict.fromkeys(row[0] for row in stored)]
+        dealt = np.take(in_order, splitter.windows.recording)
+    tested = [splitter.with_test(dealt == fold) for fold in range(n_folds)]
+    return tested, splitter.with_validation(splitter.everything)
+
+
+def _check_splits(windows: WindowSet, splits: Sequence[Split], classes: Sequence[str]) -> None:
+    """Refuse a split that has nothing to test on, or a class that it cannot learn."""
+    for number, split in enumerate(splits, start=1):
+        where = f" in fold {number}" * (len(splits) > 1)
+        trained = np.unique(windows.strata[split.training])
+        if absent := [name for code, name in enumerate(classes) if code not in trained]:
+            raise ValueError(
+                f"The training set{where} has no window of {listing(absent)}. Merge or leave out "
+                "rare classes with classes=; if their events are short, pass a shorter window=; "
+                "or use another split."
+            )
+        if not (len(trained) and len(split.test)):
+            raise ValueError(
+                f"There are too few subjects or windows for a training and a test set{where}: "
+                "each class needs at least two subjects. Pass more data, or fewer classes=."
+            )

@@ -1,0 +1,141 @@
+"""Applying a fitted model to many recordings as one job."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+import torch
+from mne.utils import verbose
+
+from ..channels.montages import Montage
+from ..channels.picking import Picks
+from ..decoding.estimators import read_estimator
+from ..decoding.predictor import Predictor
+from ..decoding.supervised import SupervisedEstimator
+from ..io.recording import Recording
+from ..io.search import Data
+from ..io.selection import Filter, Selection
+from ..io.tables import write_table
+from ..runtime.runner import Runner
+from ..utils.files import PathLike
+from ..windows.windowing import Instance, Windowing
+from .results import Compute, Results
+
+SUFFIX = "_desc-luna_events.tsv"
+AS_TRAINED = "as trained"
+
+
+@verbose
+def predict(
+    model: PathLike | SupervisedEstimator,
+    data: Data,
+    out: PathLike = "predictions",
+    *,
+    subjects: Filter = None,
+    sessions: Filter = None,
+    tasks: Filter = None,
+    acquisitions: Filter = None,
+    runs: Filter = None,
+    picks: Picks = AS_TRAINED,
+    montage: Montage | None = AS_TRAINED,
+    step: float | None = None,
+    events: str | Sequence[str] | None = None,
+    event_column: str | None = None,
+    reject_by_annotation: bool = True,
+    device: str | torch.device = "auto",
+    precision: str = "auto",
+    overwrite: bool = False,
+    verbose: bool | str | int | None = None,
+) -> Path:
+    """Write a fitted model's predictions along each recording, as a table like events.tsv.
+
+    As with :func:`embed_files`, only what is new or has changed is done, unusable recordings
+    are listed in ``out``, and ``torchrun`` shares the recordings among its ranks.
+
+    Parameters
+    ----------
+    model : path-like | LunaClassifier | LunaRegressor
+        A fitted estimator, or its file, as from :func:`finetune`.
+    data : path-like | BIDSPath | mne.io.Raw | list of those
+        BIDS roots, folders of recordings, files that MNE reads, or Raws. They are only read.
+    out : path-like
+        The folder, which holds the results of one model and one set of options.
+    subjects, sessions, tasks, acquisitions, runs : str | int | list | None
+        Use only the BIDS recordings with these labels.
+    picks, montage
+        As for :func:`resolve_channels`; by default, those that the model was trained with.
+    step : float | None
+        The seconds from one window to the next; by default, their length.
+    events : str | list of str | None
+        Predict at the events with these names, from events.tsv or else from the file. For a
+        model trained around events, these are by default the names that it was trained on.
+    event_column : str | None
+        The column of events.tsv with the names; by default the training one, or with
+        ``events``, trial_type or else value.
+    reject_by_annotation : bool
+        Whether to leave out windows that touch a BAD annotation. Those that the model was
+        trained to find never count.
+    device, precision
+        As for :func:`embed`.
+    overwrite : bool
+        Whether to delete all earlier results in ``out``, as other options require.
+    verbose : bool | str | int | None
+        How much to log, as in MNE.
+
+    Returns
+    -------
+    out : Path
+        The folder, with a ``*_desc-luna_events.tsv`` for each recording.
+    """
+    estimator = read_estimator(model) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(estimator, SupervisedEstimator):
+        raise ValueError(
+            f"A {type(estimator).__name__} predicts nothing. Pass a classifier or a regressor."
+        )
+    network, predictor = estimator.model_, estimator.predictor_
+    names = None if events is None else [str(name) for name in np.atleast_1d(events)]
+    if names is None and predictor.conditions.around_events:
+        names, event_column = predictor.events, event_column or predictor.event_column
+        if not names:
+            raise ValueError("The model was trained around events. Name them with events=.")
+    if names and step is not None:
+        raise ValueError("step= is for regular windows, but these are cut at events.")
+    picks = estimator.picks if isinstance(picks, str) and picks == AS_TRAINED else picks
+    montage = estimator.montage if isinstance(montage, str) and montage == AS_TRAINED else montage
+    duration = predictor.conditions.duration
+    options = Windowing(picks, montage, None, duration, step, reject_by_annotation)
+    selection = Selection(data, (subjects, sessions, tasks, acquisitions, runs))
+    results = Results(selection, out, SUFFIX, overwrite)
+    runner = Runner(network, device, precision, results.folder.ranks)
+    settings = {"job": "predictions", **options.describe(), "model_sha256": runner.digest}
+    settings |= {"step": step, "events": names, "event_column": event_column}
+    settings |= {"predictor": predictor.to_dict(), "reject_by_annotation": reject_by_annotation}
+
+    def plan(recording: Recording, raw: Instance) -> Compute:
+        if not isinstance(raw, mne.io.BaseRaw):
+            raise ValueError("It is cut into epochs. Use read_estimator(...).predict(epochs).")
+        onsets = np.unique(recording.onsets_of(names, raw, event_column)[0]) if names else None
+        windows = predictor.open(raw, replace(options, onsets=onsets))
+        return lambda: partial(_write, predictor, *predictor.score(runner, raw, onsets, windows))
+
+    results.update(plan, settings, runner)
+    return results.folder.path
+
+
+def _write(
+    predictor: Predictor, spans: np.ndarray, scores: np.ndarray, path: Path
+) -> dict[str, Any]:
+    """Write a row for each stretch, and return the recording's mean scores."""
+    rows = [
+        [*span, "+".join(predictor.describe(some)) or "n/a"]
+        + ["n/a" if np.isnan(score) else float(f"{score:.6g}") for score in some]
+        for span, some in zip(spans.round(6).tolist(), scores, strict=True)
+    ]
+    write_table(path, ["onset", "duration", "trial_type", *predictor.columns], rows)
+    known = scores[~np.isnan(scores).any(1)]
+    return {"Windows": len(known), "Mean": dict(zip(predictor.columns, known.mean(0), strict=True))}

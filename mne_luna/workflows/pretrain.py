@@ -1,0 +1,270 @@
+"""Self-supervised pretraining as one job."""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mne.utils import logger, verbose
+
+from ..channels.montages import Montage
+from ..channels.picking import Picks
+from ..dataset.augmentation import Augmentation
+from ..dataset.preparation import PerRoot
+from ..dataset.splits import Split, Splitter
+from ..dataset.subjects import GroupBy, require_subjects
+from ..dataset.windowset import WindowSet
+from ..io.search import Data
+from ..io.selection import Filter, Selection
+from ..model.config import DROPOUT, SFREQ, SIZES, LunaConfig
+from ..model.luna import Luna
+from ..runtime.devices import own_random_numbers
+from ..runtime.runner import Runner
+from ..runtime.weights import load_model, model_name
+from ..training.loop import Run
+from ..training.options import CONTINUED_LEARNING_RATE, SCRATCH_LEARNING_RATE, TrainingOptions
+from ..training.pretraining import Pretraining
+from ..training.records import LOG, MODEL, Records
+from ..utils.checks import check_choice, check_fraction
+from ..utils.files import PathLike, atomic_write
+from ..utils.logs import warn
+from ..viz.canvas import off_screen
+from ..viz.training import plot_training
+from ..windows.windowing import DEFAULT_WINDOW, Windowing
+from .training_job import TrainingJob
+
+
+@verbose
+def pretrain(
+    data: Data,
+    out: PathLike,
+    *,
+    labels: PathLike | None = None,
+    subjects: Filter = None,
+    sessions: Filter = None,
+    tasks: Filter = None,
+    acquisitions: Filter = None,
+    runs: Filter = None,
+    picks: Picks = None,
+    montage: Montage | None = None,
+    reference: str | None = None,
+    per_root: PerRoot | None = None,
+    window: float = DEFAULT_WINDOW,
+    group_by: GroupBy = None,
+    cache_dir: PathLike | None = None,
+    prepare_only: bool = False,
+    n_jobs: int | None = None,
+    size: str | LunaConfig | None = None,
+    init: PathLike | Luna | None = None,
+    max_steps: int | None = None,
+    max_passes: float | None = None,
+    max_minutes: float | None = None,
+    batch_size: int = TrainingOptions.batch_size,
+    accumulate: int = TrainingOptions.accumulate,
+    learning_rate: float | None = None,
+    warmup: float = TrainingOptions.warmup,
+    dropout: float = DROPOUT,
+    min_channels: int | None = None,
+    min_seconds: float | None = None,
+    bipolar: float = Augmentation.bipolar,
+    validate_every: int | None = None,
+    seed: int = TrainingOptions.seed,
+    device: str | torch.device = "auto",
+    precision: str = "auto",
+    resume: bool = False,
+    overwrite: bool = False,
+    verbose: bool | str | int | None = None,
+) -> Path | None:
+    """Pretrain LUNA, without labels, on whatever EEG some recordings hold.
+
+    Recordings that cannot be used are skipped, and listed in ``out``. Under ``torchrun``
+    the same call trains on several GPUs or machines.
+
+    Parameters
+    ----------
+    data : path-like | BIDSPath | mne.io.Raw | list of those
+        BIDS roots, folders of recordings, files that MNE reads, or Raws. They are only read.
+    out : path-like
+        The folder for ``model.safetensors``, the log, the loss figure and the settings.
+    labels : path-like | None
+        A table that gives each ``file`` its ``subject``. Files that it does not list are skipped.
+    subjects, sessions, tasks, acquisitions, runs : str | int | list | None
+        Use only the recordings with these labels.
+    picks, montage, reference
+        Which channels to use, where they are and how to derive them; see
+        :func:`resolve_channels`.
+    per_root : dict | None
+        Other values of those three for some roots: ``{root: {"montage": "biosemi128"}}``.
+    window : float
+        The length of a window in seconds.
+    group_by : str | list | None
+        Whose each recording is, so that validation has other subjects than training: a column of
+        ``labels`` or participants.tsv, "file" if no subject has two, or a label for each Raw. By
+        default, the subject in ``labels``, in BIDS or in a Raw's ``info["subject_info"]``.
+    cache_dir : path-like | None
+        Where prepared windows are kept for all runs; by default, under ``MNE_DATA``.
+    prepare_only : bool
+        Whether to fill the cache and stop.
+    n_jobs : int | None
+        The processes that prepare files; by default one per core, up to 16.
+    size : "mini" | "base" | "large" | "huge" | LunaConfig | None
+        The network to train from scratch; base unless ``init`` is given.
+    init : str | path-like | Luna | None
+        A model to go on from, as in :func:`load_model`. It is not changed.
+    max_steps, max_passes : int | float | None
+        The length of the run, whichever is less; 60 passes if no limit is given.
+    max_minutes : float | None
+        Alone, the length of the run. With one of the above, the time after which this call
+        saves and stops, to be resumed.
+    batch_size : int
+        Windows in a batch, on each rank.
+    accumulate : int
+        Batches in a step, on each rank.
+    learning_rate : float | None
+        The peak rate; by default 5e-4 from scratch, and 1e-4 with ``init``.
+    warmup : float
+        The share of the run over which the rate rises.
+    dropout : float
+        The dropout of the stage that unifies the channels.
+    min_channels : int | None
+        Train on random subsets of at least so many channels.
+    min_seconds : float | None
+        Train on random crops of the windows, at least so long.
+    bipolar : float
+        The share of windows that are turned into random bipolar derivations.
+    validate_every : int | None
+        Steps between validations, at which the state is saved too; by default one pass,
+        but from 100 to 1,000 steps.
+    seed : int
+        Sets the starting weights, the split, the batches and the masks.
+    device : "auto" | "cpu" | "cuda" | "cuda:N"
+        Where to train; under ``torchrun``, each rank takes its own GPU.
+    precision : "auto" | "float32" | "bfloat16"
+        "auto" is bfloat16 on a GPU that has it, and otherwise float32.
+    resume : bool
+        Whether to go on with the run in ``out``, if any. The other options must be the same.
+    overwrite : bool
+        Whether to replace a run in ``out``.
+    verbose : bool | str | int | None
+        How much to log, as in MNE.
+
+    Returns
+    -------
+    path : Path | None
+        The best weights, for ``embed(model=path)``; None with ``prepare_only``.
+    """
+    usual = SCRATCH_LEARNING_RATE if init is None else CONTINUED_LEARNING_RATE
+    options = TrainingOptions(
+        usual if learning_rate is None else learning_rate,
+        max_steps=max_steps,
+        max_passes=max_passes,
+        max_minutes=max_minutes,
+        batch_size=batch_size,
+        accumulate=accumulate,
+        warmup=warmup,
+        validate_every=validate_every,
+        seed=seed,
+    )
+    augmentation = Augmentation(min_channels, min_seconds, bipolar)
+    check_fraction("dropout", dropout)
+    job = TrainingJob(
+        Selection(data, (subjects, sessions, tasks, acquisitions, runs), labels, n_jobs),
+        out,
+        Windowing(picks, montage, reference, window),
+        per_root=per_root,
+        group_by=group_by,
+        cache_dir=cache_dir,
+        resume=resume or prepare_only,
+        overwrite=overwrite and not prepare_only,
+    )
+    if prepare_only:
+        with job.folder.claim({}):
+            logger.info(
+                f"{len(job.prepare(job.plans).entries)} recordings are ready in {job.cache}"
+            )
+        return None
+
+    require_subjects({one: label for one, label in job.subjects.items() if one.raw})
+    with own_random_numbers(seed, torch.device("cpu")):
+        model, start = _starting_model(size, init, job), None if init is None else model_name(init)
+    runner = Runner(model, device, precision, job.ranks)
+    with own_random_numbers(seed, runner.device):
+        model.set_dropout(dropout)
+        job.fixed |= {"config": model.config.to_dict(), "init": start, "dropout": dropout}
+        job.fixed |= {"min_channels": min_channels, "min_seconds": min_seconds, "bipolar": bipolar}
+        job.fixed |= options.to_dict()
+        free = {} if options.follows_clock else {"max_minutes": job.fixed.pop("max_minutes")}
+        with job.folder.claim(job.fixed):
+            split = _split(windows := job.prepare(job.plans), job, seed)
+            with job.ranks.joined(runner.device):
+                job.begin(windows, runner, "recordings.tsv", _table(windows, split, job), **free)
+                seen = job.subjects_by_dataset(job.recordings)
+                model.history.append({"job": "pretrain", "init": start, "subjects": seen})
+                task = Pretraining(model, windows, split, augmentation, options, job.ranks.size)
+                _train(Run(task, runner, Records(job.path)), job.path)
+    return job.path / MODEL
+
+
+def _split(windows: WindowSet, job: TrainingJob, seed: int) -> Split:
+    if len(windows) < 2:
+        raise ValueError("There is only one usable window. Pass more data, or a shorter window=.")
+    in_time = "validation uses the last tenth of their windows, whoever those are of"
+    if (n_unknown := sum(not job.subjects[one] for one in job.recordings)) > 1:
+        so = in_time if len(windows.subjects) == 1 else "they are kept together in the split"
+        warn(
+            f"Nothing says which subjects {n_unknown} recordings are of, so {so}. To validate on "
+            "other subjects, give labels= a table of file and subject, or pass group_by='file'."
+        )
+    elif len(windows.subjects) == 1:
+        warn(f"All recordings are of one subject, or are identical recordings, so {in_time}.")
+    return Splitter(windows, seed).with_validation(np.arange(len(windows)))
+
+
+def _table(windows: WindowSet, split: Split, job: TrainingJob) -> list[list[Any]]:
+    """Log the size of each set, and list its recordings."""
+    table: list[list[Any]] = [["recording", "person", "side", "channels", "windows"]]
+    for name, rows in zip(Split._fields[:2], split, strict=False):
+        indices, sizes = np.unique(windows.recording[rows], return_counts=True)
+        subjects = [job.subjects[job.recordings[i]] or "unknown" for i in indices]
+        logger.info(
+            f"{name.capitalize()}: {len(set(subjects))} subjects, {len(indices)} recordings, "
+            f"{len(rows) * windows.n_samples / SFREQ / 3600:.2f} hours"
+        )
+        for i, subject, size in zip(indices, subjects, sizes, strict=True):
+            table.append([job.recordings[i].name, subject, name, windows.entries[i].shape[1], size])
+    return table
+
+
+def _train(run: Run, folder: Path) -> None:
+    try:
+        run.train()
+    finally:
+        if run.ranks.is_first and (folder / LOG).exists():
+            with atomic_write(folder / "loss.png", overwrite=True) as scratch, off_screen():
+                plot_training(folder / LOG, show=False).savefig(scratch, format="png", dpi=120)
+    progress = run.progress
+    if progress.finished and (progress.best_loss or 0) > progress.start_loss:
+        warn(
+            f"Training did not help: the validation loss was {progress.start_loss:.4g} at "
+            f"the start, and {progress.best_loss:.4g} at best. Try a lower learning_rate=."
+        )
+    logger.info(f"{folder / MODEL} has the weights of step {progress.best_step or progress.step}")
+
+
+def _starting_model(
+    size: str | LunaConfig | None, init: PathLike | Luna | None, job: TrainingJob
+) -> Luna:
+    if init is None:
+        if not isinstance(size, LunaConfig):
+            check_choice("size", size or "base", SIZES)
+            size = SIZES[size or "base"]
+        return Luna(replace(size, decoder=True, n_classes=0, n_segments=0))
+    if size is not None:
+        raise ValueError("Pass size= to train from scratch or init= to go on, not both.")
+    job.check_start(init)
+    model = copy.deepcopy(init).requires_grad_() if isinstance(init, Luna) else load_model(init)
+    if model.decoder is None or model.classifier is not None:
+        raise ValueError("init= is a fine-tuned model. Pass a pretrained one, with its decoder.")
+    return model

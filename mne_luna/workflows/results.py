@@ -1,0 +1,152 @@
+"""Jobs that write a result for each recording, and keep those up to date run by run."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import mne
+import torch
+from mne.utils import logger
+
+from .. import __version__
+from ..io.bids import dataset_name
+from ..io.faults import UnusableError, reading_faults, skipping_faults
+from ..io.recording import Recording
+from ..io.selection import Selection, attempt
+from ..runtime.runner import Runner
+from ..utils.files import RESULT_PLACES, PathLike, remove_leftovers, write_json
+from ..utils.logs import progress_bar
+from ..windows.windowing import Instance
+from .folder import DESCRIPTION, REPORT, Contents, OutputFolder
+
+FORMAT_VERSION = 1
+
+Write = Callable[[Path], dict[str, Any]]  # writes a result, and returns what its sidecar says
+Compute = Callable[[], Write]  # runs in any thread
+Plan = Callable[[Recording, Instance], Compute]  # reads no more than headers
+Opened = tuple[Compute, dict[str, Any]]  # with facts for the sidecar
+
+
+class Results:
+    """The files in an output folder that end in ``suffix``, each with a JSON sidecar."""
+
+    def __init__(self, selection: Selection, out: PathLike, suffix: str, overwrite: bool) -> None:
+        ends = f"{suffix.rpartition('.')[0]}.json", suffix
+        work = tuple(f"{place}{end}" for end in ends for place in RESULT_PLACES)
+        contents = Contents(DESCRIPTION, FORMAT_VERSION, work, (REPORT,), suffix)
+        self.selection, self.suffix, owners = selection, suffix, dict[str, Recording]()
+        self.folder = OutputFolder(
+            out, contents, selection, resume=not overwrite, overwrite=overwrite
+        )
+        for one in selection.recordings:
+            if (other := owners.setdefault(one.stem.casefold(), one)) is not one:
+                raise ValueError(
+                    f"{other.name} and {one.name} would get the same result file. Pass the folder "
+                    "that holds both, rename one, or give each its own out=."
+                )
+
+    def path(self, recording: Recording) -> Path:
+        """Return the file of a recording's result."""
+        return self.folder.path / f"{recording.stem}{self.suffix}"
+
+    def sidecar(self, recording: Recording) -> dict[str, Any]:
+        """Return what is noted of a recording's result; nothing, if it has none."""
+        with suppress(OSError, ValueError):
+            return json.loads(self.path(recording).with_suffix(".json").read_bytes())
+        return {}
+
+    def update(self, plan: Plan, settings: dict[str, Any], runner: Runner) -> None:
+        """Make the results that are missing or outdated, sharing them among the ranks."""
+        folder, selection, ranks = self.folder, self.selection, runner.ranks
+        settings = {"suffix": self.suffix, **settings, "precision": runner.precision}
+        with folder.claim(settings):
+            pending = self._begin(plan, settings) if ranks.is_first else []
+            with ranks.joined(torch.device("cpu")):
+                own = ranks.on_first(lambda: pending)[ranks.rank :: ranks.size]
+                done = ranks.gather(
+                    [*self._make([selection.recordings[i] for i in own], plan, runner)]
+                )
+            outcomes = dict(outcome for some in done for outcome in some)
+            selection.skipped |= {k: str(v) for k, v in outcomes.items() if not isinstance(v, list)}
+            selection.notes |= {k: v for k, v in outcomes.items() if isinstance(v, list)}
+            n_kept = len(selection.recordings) - len(outcomes)
+            folder.report_skipped(n_kept + len(selection.notes))
+            logger.info(
+                f"Wrote {len(selection.notes)} results to {folder.path}; {n_kept} were up to date"
+            )
+
+    def _begin(self, plan: Plan, settings: dict[str, Any]) -> list[int]:
+        """Record the settings, and return the indices of the recordings to do."""
+        folder, recordings = self.folder, self.selection.recordings
+        if folder.overwrite and folder.files(*folder.contents.work):  # a slip must not cost them
+            for one in recordings:
+                if not isinstance(fault := attempt(_open, one, plan), UnusableError):
+                    break
+            else:
+                raise ValueError(
+                    f"No recording is usable, so nothing was replaced. {one.name}: {fault}"
+                )
+        pending = [i for i, one in enumerate(recordings) if not self._is_up_to_date(one)]
+        if pending:
+            (folder.path / REPORT).unlink(missing_ok=True)  # it would be out of date
+        sources = [{"Name": dataset_name(r), "URL": r.as_uri()} for r in self.selection.roots]
+        description = {
+            "Name": f"LUNA {settings['job']}",
+            "BIDSVersion": "1.10.0",
+            "DatasetType": "derivative",
+            "GeneratedBy": [{"Name": "mne-luna", "Version": __version__}],
+            "SourceDatasets": sources,
+        }
+        folder.begin(settings, description)
+        return pending
+
+    def _is_up_to_date(self, recording: Recording) -> bool:
+        result, about = self.path(recording), self.sidecar(recording)
+        if not (self.folder.stored and result.exists() and "Stamps" in about):
+            return False
+        if about["Source"] != recording.identity:
+            raise FileExistsError(
+                f"{result} was made from {about['Source']}, not from {recording.identity}. Pass "
+                "another out=, or overwrite=True to replace all results."
+            )
+        return about["Bytes"] == result.stat().st_size and recording.is_unchanged(about["Stamps"])
+
+    def _make(
+        self, recordings: list[Recording], plan: Plan, runner: Runner
+    ) -> Iterator[tuple[str, list[str] | UnusableError]]:
+        """Yield each recording's name with its notes, or with the reason for skipping it."""
+        bar = progress_bar(len(recordings), "Running the model", "recordings")
+        opened = ((one, attempt(_open, one, plan)) for one in recordings)
+        done = runner.each_recording(
+            lambda job: attempt(self._finish, *job), opened, len(recordings)
+        )
+        with mne.use_log_level("error"), closing(done):
+            for recording, outcome in zip(recordings, done, strict=True):
+                if isinstance(outcome, UnusableError):  # these are of what it used to be
+                    self.path(recording).with_suffix(".json").unlink(missing_ok=True)
+                    self.path(recording).unlink(missing_ok=True)
+                bar.update_with_increment_value(1)
+                yield recording.name, outcome
+
+    def _finish(self, recording: Recording, opened: Opened | UnusableError) -> list[str]:
+        if isinstance(opened, UnusableError):
+            raise opened
+        with skipping_faults():
+            write, facts = opened[0](), opened[1]
+        result = self.path(recording)
+        result.parent.mkdir(parents=True, exist_ok=True)
+        for path in (result, sidecar := result.with_suffix(".json")):
+            remove_leftovers(path)
+        about = {"format_version": FORMAT_VERSION, "Source": recording.identity, **write(result)}
+        # Last, as it is what marks the result as done
+        write_json(sidecar, about | {"Bytes": result.stat().st_size, **facts})
+        return facts["Notes"]
+
+
+def _open(recording: Recording, plan: Plan) -> Opened:
+    stamps = recording.stamps()
+    with reading_faults() as notes:
+        compute = plan(recording, inst := recording.read())
+    return compute, {"Notes": notes, "Stamps": recording.stamps(inst) | stamps}

@@ -1,0 +1,128 @@
+"""What pretraining and fine-tuning share: their cache, subjects and folder, and resuming."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..dataset.preparation import PerRoot, Plans, plan_by_root, prepare
+from ..dataset.subjects import GroupBy, find_subjects
+from ..dataset.windowset import WindowSet
+from ..io.bids import dataset_name
+from ..io.recording import Recording
+from ..io.selection import Selection
+from ..io.tables import write_table
+from ..model.luna import Luna
+from ..runtime.runner import Runner
+from ..runtime.weights import cache_folder, expected_path
+from ..training.records import LOG, MODEL, STATE
+from ..utils.files import PathLike
+from ..utils.logs import versions
+from ..windows.windowing import Windowing
+from .folder import REPORT, SETTINGS, Contents, OutputFolder, outside
+
+FITS = "fits"  # fine-tuning has the records of each of its fits there
+_TABLES = "recordings.tsv", "split.tsv", "predictions.tsv", "predictions_by_recording.tsv"
+RUN = Contents(
+    SETTINGS, 2, (STATE, FITS), (MODEL, LOG, "loss.png", *_TABLES, "metrics.json", REPORT)
+)
+
+
+class TrainingJob:
+    """Checks the options; nothing is written until the folder is claimed."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        out: PathLike,
+        options: Windowing,
+        *,
+        per_root: PerRoot | None,
+        group_by: GroupBy,
+        cache_dir: PathLike | None,
+        resume: bool,
+        overwrite: bool,
+    ) -> None:
+        self.folder = OutputFolder(out, RUN, selection, resume=resume, overwrite=overwrite)
+        self.selection, self.path, self.ranks = selection, self.folder.path, self.folder.ranks
+        self.cache = outside(cache_dir or cache_folder() / "windows", selection, "cache_dir")
+        self.plans = plan_by_root(selection, options, per_root)
+        self.subjects, self._group_by = find_subjects(selection.recordings, group_by), group_by
+        self.recordings: list[Recording] = []  # the usable ones, once they are prepared
+        by_root = {one.root: own for one, own in self.plans.items()}
+        reading = [own.describe() for own in by_root.values()]
+        self.fixed = {"ranks": self.ranks.size, "reading": reading}  # what resuming must repeat
+        if resume and self.folder.files(MODEL) and not self.folder.files(*RUN.work):
+            raise FileExistsError(
+                f"{self.path} cannot be resumed without its state. Start a new run from its "
+                "model, with another out=."
+            )
+
+    def check_start(self, model: PathLike | Luna) -> None:
+        """Refuse to start from a file that the run would delete."""
+        path = None if isinstance(model, Luna) else expected_path(model).resolve()
+        if path and any(map(path.is_relative_to, self.folder.files())):
+            raise ValueError(
+                f"The run would replace its own starting model, {model}. Pass another out=."
+            )
+
+    def prepare(self, plans: Plans, *, alike: bool = False) -> WindowSet:
+        """Fill the cache, report what was skipped, and return all windows."""
+        start = self.ranks.rank / self.ranks.size
+        entries = prepare(self.selection, plans, self.cache, alike=alike, start=start)
+        self.folder.report_skipped(len(entries))
+        self.recordings = list(entries)
+        return WindowSet.of([*entries.values()], [self.subjects[r] or "unknown" for r in entries])
+
+    def stored_table(self, name: str) -> list[list[str]]:
+        """Return the rows, with the header, that a run that is being resumed has in a table."""
+        if not (self.folder.stored and self.folder.files(name)):
+            return []
+        with (self.path / name).open(encoding="utf-8", newline="") as file:
+            return list(csv.reader(file, delimiter="\t"))
+
+    def begin(
+        self,
+        windows: WindowSet,
+        runner: Runner,
+        name: str,
+        split: Sequence[Sequence[Any]],
+        **free: Any,
+    ) -> None:
+        """Record the settings, and the table of the split, which a resumed run must still have."""
+        digest = windows.digest()
+        if self.ranks.on_first(lambda: digest) != digest:
+            raise RuntimeError("The ranks found different data. Give all the same files.")
+        if not self.ranks.is_first:
+            return
+        data: dict[str, Any] = {"usable_recordings": len(self.recordings), "data_digest": digest}
+        is_old = self.folder.stored.get("format_version") == 1  # it has only the table to go by
+        self.folder.check(data | {"data_digest": None} if is_old else data)
+        first = split[0].index("person") + 1
+        stored, now = (
+            [[Path(row[0]).name, *map(str, row[first:])] for row in rows]
+            for rows in (self.stored_table(name) or split, split)
+        )
+        if stored != now:
+            raise ValueError(
+                f"Cannot resume {self.path}: the split is no longer that in {name}. Repeat the "
+                "original options on the same data, or start a new run, with another out=."
+            )
+        selection, table = self.selection, self.selection.table
+        free |= {"device": runner.device.type, "precision": runner.precision}
+        free |= {"roots": [*map(str, selection.roots)], "labels": table and str(table)}
+        free |= {"filters": selection.filters, "group_by": self._group_by}
+        free |= {"cache_dir": str(self.cache), "versions": versions()}
+        self.folder.begin(self.fixed | data | free)
+        write_table(self.path / name, split[0], split[1:])
+
+    def subjects_by_dataset(self, recordings: Iterable[Recording]) -> dict[str, list[str]]:
+        """Return the subjects of some recordings, under the names of their datasets."""
+        by_root, by_name = defaultdict(set), defaultdict[str, set[str]](set)
+        for one in recordings:
+            if one.root and "subject" in one.entities:
+                by_root[one.root].add(one.entities["subject"])
+        for root, subjects in by_root.items():
+            by_name[dataset_name(root)] |= subjects
+        return {name: sorted(by_name[name]) for name in sorted(by_name)}

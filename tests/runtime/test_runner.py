@@ -1,0 +1,52 @@
+import copy
+import threading
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mne_luna
+from mne_luna.runtime.runner import Runner
+from mne_luna.windows.batch import Batch, rebatch
+
+from ..helpers import relative_error, simulate
+
+
+def batch_of(n_windows, n_channels, n_patches):
+    rng, shape = np.random.default_rng(0), (n_windows, n_channels)
+    signals, positions = (rng.standard_normal((*shape, n), "f4") for n in (40 * n_patches, 3))
+    return Batch(np.arange(n_windows), signals, np.ones(shape), positions, np.zeros(shape, bool))
+
+
+@given(st.integers(1, 9), st.sampled_from([1, 40, 300]), st.sampled_from([1, 33]))
+def test_the_runner_computes_the_networks_own_forward_pass(tiny, n_windows, n_channels, n_patches):
+    batch, runner = batch_of(n_windows, n_channels, n_patches), Runner(tiny, "cpu")
+    ((_, latent),) = runner.map(lambda x: runner.encode(x).latent, [batch], lambda x: x)
+    assert relative_error(latent, tiny.encode(batch.signals, batch.positions)) < 1e-4
+
+
+@given(st.lists(st.integers(0, 20), min_size=1), st.integers(1, 9))
+def test_regrouping_keeps_every_window_in_order(cuts, size):
+    whole, edges = batch_of(20, 2, 1), [0, *sorted(cuts), 20]
+    batches = list(rebatch(map(whole.__getitem__, map(slice, edges, edges[1:])), size))
+    assert {len(batch) for batch in batches[:-1]} <= {size}
+    assert (Batch.joined(batches).signals == whole.signals).all()
+
+
+def test_only_the_runner_uses_threads_and_their_settings_stay(tiny):
+    before, model, threads = torch.get_num_threads(), copy.deepcopy(tiny), set()
+    model.norm.register_forward_hook(lambda *_: threads.add(threading.current_thread()))
+    torch.set_num_threads(3)
+    try:
+        with torch.no_grad():
+            model.encode(torch.randn(6, 2, 80), torch.randn(2, 3))
+        assert threads == {threading.current_thread()}
+        mne_luna.embed(simulate(), model, device="cpu")
+        seen = [torch.get_num_threads()]
+        thread = threading.Thread(target=lambda: seen.append(torch.get_num_threads()))
+        thread.start()
+        thread.join()
+    finally:
+        torch.set_num_threads(before)
+    assert len(threads) > 1 and seen == [3, 3]
