@@ -24,7 +24,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import mne_luna
 from mne_luna.model.config import SIZES
 from mne_luna.model.layers import linear
-from mne_luna.runtime import cpu
+from mne_luna.runtime.devices import has_bfloat16
 from mne_luna.runtime.passes import inference_batch_size
 from mne_luna.runtime.runner import Runner
 
@@ -86,7 +86,7 @@ if __name__ == "__main__":
     cases = [("base", 22, 128), ("base", 64, 128), ("base", 256, 32)]
     if ON_GPU:
         cases = [(size, n, 2048) for size in ("base", "large") for n in (22, 64)]
-    for bfloat16 in [True] if ON_GPU else [False, True] if cpu.has_bfloat16() else [False]:
+    for bfloat16 in [True] if ON_GPU else [False, True] if has_bfloat16() else [False]:
         print(f"\n{'bfloat16' if bfloat16 else 'float32'}, in windows/s\n")
         header = "ours", "peer (batch)", "ratio", "limit", "its ratio", "ours of it", ""
         print_row("channels", *header, header=True)

@@ -9,7 +9,8 @@ corpus' own evaluation set as the test set, and a fifth of its training subjects
 
 The corpus needs a signed agreement, so **we have not reproduced the paper's scores** (for base,
 a balanced accuracy of 80.63 % and an AUROC of 0.887). This script is tested on simulated files,
-and the output below is from noise.
+and the output below is from noise. EDF does not record the mains frequency, so 50 Hz is removed
+as well as the corpus' 60 Hz.
 """
 
 import argparse
@@ -19,43 +20,33 @@ from pathlib import Path
 import mne_luna
 
 
-def link_as_bids(corpus, root):
-    """Link {train,eval}/{normal,abnormal}/01_tcp_ar/<subject>_*.edf into a BIDS root."""
-    files = sorted(corpus.glob("*/*/01_tcp_ar/*_*.edf"))
+def write_labels(corpus, path):
+    """Tabulate {train,eval}/{normal,abnormal}/01_tcp_ar/<subject>_*.edf."""
+    files = sorted(file.relative_to(corpus) for file in corpus.glob("*/*/01_tcp_ar/*_*.edf"))
     if not files:
         raise SystemExit(f"{corpus} has no file like train/normal/01_tcp_ar/<subject>_*.edf.")
-    sides = set()
-    for path in files:
-        side, label = path.relative_to(corpus).parts[:2]
-        subject, *rest = path.stem.split("_")
-        # A patient may have both normal and abnormal recordings, so the label is the task.
-        name = f"sub-{subject}_task-{label}_acq-{''.join(rest)}_eeg.edf"
-        link = root / f"sub-{subject}" / "eeg" / name
-        link.parent.mkdir(parents=True, exist_ok=True)
-        if not link.is_symlink():
-            link.symlink_to(path.resolve())
-        sides.add((f"sub-{subject}", side))
-    (root / "eeg.json").write_text('{"PowerLineFrequency": 60}\n')
-    with (root / "split.tsv").open("w", newline="") as file:
-        csv.writer(file, delimiter="\t").writerows([("participant_id", "split"), *sorted(sides)])
+    rows = [(file, file.name.partition("_")[0], *file.parts[:2]) for file in files]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as table:
+        csv.writer(table).writerows([("file", "subject", "split", "diagnosis"), *rows])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="The paper's TUAB protocol.")
     parser.add_argument("corpus", type=Path, help="the folder that holds train/ and eval/")
-    parser.add_argument("out", type=Path, help="a folder for the links and the run")
+    parser.add_argument("out", type=Path, help="a folder for the table of labels and the run")
     parser.add_argument("--model", default="base", help="mini, base, large, huge or a checkpoint")
     parser.add_argument("--batch-size", type=int, default=512, help="the paper's, on each GPU")
     parser.add_argument("--max-passes", type=int, default=50)
     args = parser.parse_args()
 
-    link_as_bids(args.corpus, args.out / "bids")
+    write_labels(args.corpus, args.out / "labels.csv")
     evaluation = mne_luna.finetune(
-        args.out / "bids",
+        args.corpus,
         args.out / "run",
-        target="task",
+        labels=args.out / "labels.csv",
+        target="diagnosis",
         classes=["normal", "abnormal"],
-        splits=args.out / "bids" / "split.tsv",
         reference="tcp",
         window=5.0,
         model=args.model,

@@ -12,18 +12,8 @@ from ..utils.checks import listing
 
 TEMPLATE = "colin27_1005"
 # Names for one place, or for a place that the template calls otherwise.
-SYNONYMS = {
-    "T3": "T7",
-    "T4": "T8",
-    "T5": "P7",
-    "T6": "P8",
-    "T1": "FT9",
-    "T2": "FT10",
-    "CB1": "POO7",
-    "CB2": "POO8",
-    "O9": "I1",
-    "O10": "I2",
-}
+SYNONYMS = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8", "T1": "FT9", "T2": "FT10"}
+SYNONYMS |= {"CB1": "POO7", "CB2": "POO8", "O9": "I1", "O10": "I2"}
 
 Montage: TypeAlias = mne.channels.DigMontage | str | Mapping[str, ArrayLike]
 Positions = Mapping[str, np.ndarray]
@@ -72,9 +62,8 @@ def plain_montage(montage: Montage | None) -> str | dict[str, list[float]] | Non
     if montage is None:
         return None
     positions = montage_positions(montage)
-    return (
-        montage if isinstance(montage, str) else {n: xyz.tolist() for n, xyz in positions.items()}
-    )
+    plain = {name: xyz.tolist() for name, xyz in positions.items()}
+    return montage if isinstance(montage, str) else plain
 
 
 def present(positions: Positions) -> Positions:

@@ -8,6 +8,7 @@ import numpy as np
 from mne.utils import logger, verbose
 
 from ..utils.checks import check_choice, listing
+from ..utils.docs import fill_doc
 from ..utils.logs import warn
 from .montages import Montage, matching_montages
 from .names import read_labels
@@ -19,6 +20,7 @@ from .table import Channels
 MAX_CHANNELS = 2048
 
 
+@fill_doc
 @verbose
 def resolve_channels(
     info: mne.Info,
@@ -34,18 +36,6 @@ def resolve_channels(
     ----------
     info : mne.Info
         The description of the recording.
-    picks : str | list | slice | None
-        The channels, as in MNE; by default, those of type EEG. Bads are left out unless
-        picked by name or index.
-    montage : mne.channels.DigMontage | str | dict | None
-        A montage, the name of one of MNE's, or channel names with (x, y, z) in metres in
-        the head frame. By default, positions set on the data are used, and channels
-        without one are placed by name.
-    reference : None | "average" | "tcp"
-        Leave the reference alone, subtract the average of the unipolar channels, or derive
-        the bipolar TCP montage that the released weights were mostly trained on.
-    verbose : bool | str | int | None
-        How much to log, as in MNE.
 
     Returns
     -------

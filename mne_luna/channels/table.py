@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import viz
 from ..utils.logs import as_text
-from ..viz.channels import plot_channels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,7 +66,7 @@ class Channels:
         self, *, show_names: bool | None = None, axes: "Axes | None" = None, show: bool = True
     ) -> "Figure":
         """Draw the channels on a head; see :func:`mne_luna.viz.plot_channels`."""
-        return plot_channels(self, show_names=show_names, axes=axes, show=show)
+        return viz.plot_channels(self, show_names=show_names, axes=axes, show=show)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that files store."""

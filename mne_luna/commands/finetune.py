@@ -4,81 +4,49 @@ from collections import defaultdict
 from typing import Any
 
 import click
-from click import option
 
 import mne_luna
 
 from ..training.options import FinetuningOptions as Defaults
 from . import options as shared
 from .messages import as_options
+from .options import flag, list_option, option, setting
+
+KINDS = click.Choice(["classification", "regression"])
 
 
 @click.command(
-    context_settings={"show_default": True},
     epilog="""\b
 Examples:
   mne-luna finetune edfs/ --labels labels.csv --target diagnosis --folds 5
   mne-luna finetune edfs/ --labels nights.csv --target annotations --window 30 --out run
   mne-luna finetune ~/bids/bci --target trial_type --classes left=T1,right=T2 --tmax 4 --out run
   mne-luna finetune ~/bids/sleep --target stage --classes W,N1,N2,N3=N3+N4,R --window 30 --out run
-  mne-luna finetune ~/bids/clinic --target trial_type --background clean --window 2 --out run""",
+  mne-luna finetune ~/bids/clinic --target trial_type --background clean --window 2 --out run"""
 )
-@option(
-    "--target",
-    required=True,
-    metavar="COLUMN",
-    help="A column of --labels, events.tsv or participants.tsv; annotations, task or session.",
-)
-@option("--out", default="finetuned", metavar="DIR", help="For the model and its scores.")
+@option("--target", "A column of the labels, or annotations, task or session.", required=True)
+@option("--out", "The folder for the model and its scores.", "finetuned", metavar="DIR")
 @shared.model_option
-@shared.list_option(
-    "--classes",
-    metavar="[NAME=]VALUE,...",
-    help="The values to use; NAME=A+B merges and renames.  [default: all]",
-)
-@option(
-    "--kind", type=click.Choice(["classification", "regression"]), help="[default: by the values]"
-)
-@option("--background", metavar="NAME", help="A class for the time outside all labelled events.")
+@list_option("--classes", "[NAME=]VALUE,...", "The values to use; NAME=A+B merges and renames.")
+@option("--kind", "[default: by the values]", type=KINDS)
+@option("--background", "A class for the time outside all labelled events.", metavar="NAME")
 @shared.epoch_options
-@option("--passband", type=float, nargs=2, metavar="LOW HIGH", help="Filter to these edges, in Hz.")
-@option("--folds", type=int, help="Cross-validate.  [default: test on a fifth of the subjects]")
-@option("--splits", metavar="FILE", help="A table of participant_id and split.")
+@option("--passband", "Filter to these edges, in Hz.", float, nargs=2, metavar="LOW HIGH")
+@option("--folds", "Cross-validate.  [default: test on a fifth of the subjects]", int)
+@option("--splits", "A table of participant_id and split.", metavar="FILE")
 @shared.dataset_options
-@option("--frozen", is_flag=True, help="Fit only a linear probe; the encoder runs once.")
-@option(
-    "--pool",
-    default=Defaults.pool,
-    callback=shared.parse_setting,
-    help="The probe's time segments: auto, mean or a number.",
-)
-@option("--learning-rate", default=Defaults.learning_rate, help="The peak rate of the heads.")
-@option("--max-passes", type=float, default=Defaults.max_passes, help="The length of the schedule.")
-@option("--patience", default=Defaults.patience, help="Passes without progress before stopping.")
-@option("--batch-size", default=Defaults.batch_size, help="Windows in a batch, on each rank.")
-@option("--layer-decay", type=float, help="[default: 0.5 for base, else 0.8]")
-@option("--drop-path", type=float, help="[default: 0.1; for huge, 0.2]")
-@option(
-    "--min-channels",
-    type=str,
-    default=Defaults.min_channels,
-    metavar="N",
-    callback=shared.parse_setting,
-    help="Train on random subsets of at least so many channels; none takes all.",
-)
-@option(
-    "--class-weight",
-    type=click.Choice(["balanced", "none"]),
-    default=Defaults.class_weight,
-    callback=shared.parse_setting,
-    help="Whether each class counts the same, however rare.",
-)
-@option(
-    "--refit/--no-refit",
-    default=Defaults.refit,
-    help="Whether a small dataset's linear probe is in the end fitted with the validation set too.",
-)
-@option("--seed", default=Defaults.seed, help="Sets the split, the heads and the batches.")
+@flag("--frozen", "Fit only a linear probe; the encoder runs once.")
+@setting("--pool", "The probe's time segments: auto, mean or a number.", Defaults.pool)
+@option("--learning-rate", "The peak learning rate of the heads.", Defaults.learning_rate)
+@option("--max-passes", "The length of the schedule.", Defaults.max_passes, type=float)
+@option("--patience", "Passes without progress before stopping.", Defaults.patience)
+@option("--batch-size", "Windows in a batch, on each rank.", Defaults.batch_size)
+@option("--layer-decay", "[default: 0.5 for base, else 0.8]", float)
+@option("--drop-path", "[default: 0.1; for huge, 0.2]", float)
+@setting("--min-channels", "The least in a random subset; none takes all.", Defaults.min_channels)
+@setting("--class-weight", "balanced counts each class the same; or none.", Defaults.class_weight)
+@option("--refit/--no-refit", "Fit the probe again with the validation set.", Defaults.refit)
+@option("--seed", "Sets the split, the heads and the batches.", Defaults.seed)
 @shared.training_options
 def finetune(**options: Any) -> None:
     """Fine-tune LUNA on labelled recordings, and score it beside simple baselines."""

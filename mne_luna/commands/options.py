@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import click
-from click import option
 
 Decorator = Callable[[Any], Any]
 
@@ -19,47 +19,45 @@ _CHANNELS = {
 }
 
 
+def option(name: str, help: str | None, default: Any = None, **more: Any) -> Decorator:
+    """Return an option that shows its default; a type in place of that means that it has none."""
+    if isinstance(default, type):
+        more["type"] = default
+    elif default is not None:
+        more |= {"default": default, "show_default": True}
+    return click.option(*name.split(), help=help, **more)
+
+
+def flag(name: str, help: str) -> Decorator:
+    """Return an option that takes no value."""
+    return option(name, help, is_flag=True)
+
+
+def setting(name: str, help: str, default: object, **more: Any) -> Decorator:
+    """Return an option that takes a word, a whole number or none."""
+    return option(name, help, default, type=str, callback=_parse_setting, **more)
+
+
+def list_option(name: str, metavar: str, help: str) -> Decorator:
+    """Return an option that may be repeated, or have several values separated by commas."""
+    return option(name, help, multiple=True, metavar=metavar, callback=_joined)
+
+
 def together(*decorators: Decorator) -> Decorator:
     """Return one decorator that adds these options, in this order."""
-
-    def add(command: Any) -> Any:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return add
+    return lambda command: reduce(lambda inner, add: add(inner), decorators[::-1], command)
 
 
-def list_option(*names: str, metavar: str, help: str) -> Decorator:
-    """Return an option that may be repeated, or have several values separated by commas."""
-    return option(*names, multiple=True, metavar=metavar, help=help, callback=_joined)
-
-
-def channel_options(*names: str, per_root: bool = False) -> Decorator:
+def channel_options(*names: str, form: str = "VALUE") -> Decorator:
     """Return some of picks, montage and reference."""
-    metavar = "[ROOT=]VALUE" if per_root else "VALUE"
-    return together(
-        *(option(f"--{n}", multiple=True, metavar=metavar, help=_CHANNELS[n]) for n in names)
-    )
+    return together(*(option(f"--{n}", _CHANNELS[n], multiple=True, metavar=form) for n in names))
 
 
 def device_options(precision: str) -> Decorator:
     """Return the device and the precision."""
-    return together(
-        option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N."),
-        option(
-            "--precision",
-            default=precision,
-            show_default=True,
-            type=click.Choice(["auto", "float32", "bfloat16"]),
-            help="auto is bfloat16 on a GPU.",
-        ),
-    )
-
-
-def parse_setting(context: object, parameter: object, text: str) -> str | int | None:
-    """Turn an option's text into a word, a whole number or None."""
-    return int(text) if text.isdecimal() else None if text.lower() == "none" else text
+    kinds = click.Choice(["auto", "float32", "bfloat16"])
+    device = option("--device", "auto, cpu, cuda or cuda:N.", "auto")
+    return together(device, option("--precision", "auto: bfloat16 on GPUs.", precision, type=kinds))
 
 
 def to_arguments(options: dict[str, Any], *, by_root: bool = False) -> dict[str, Any]:
@@ -74,6 +72,10 @@ def to_arguments(options: dict[str, Any], *, by_root: bool = False) -> dict[str,
             own, parsed = per_root[root] if root else arguments, _parse(name, value)
             own[name] = (own.get(name) or []) + parsed if isinstance(parsed, list) else parsed
     return arguments | ({"per_root": dict(per_root)} if per_root else {})
+
+
+def _parse_setting(context: object, parameter: object, text: str) -> str | int | None:
+    return int(text) if text.isdecimal() else None if text.lower() == "none" else text
 
 
 def _joined(context: object, parameter: object, texts: tuple[str, ...]) -> list[str] | None:
@@ -97,63 +99,40 @@ def _parse(name: str, value: str) -> Any:
     return _split(value) if name == "picks" else value
 
 
-quiet_option = option("--quiet", "verbose", flag_value="warning", default=None, help="Only warn.")
-model_option = option(
-    "--model", default="base", show_default=True, help="mini, base, large, huge or a checkpoint."
-)
-window_option = option("--window", type=float, help="Seconds in a window.  [default: 5]")
-filter_options = together(
-    *(
-        list_option(
-            f"--{name}",
-            f"--{name}s",
-            f"{name}s",
-            metavar="LABELS",
-            help=f"Only these {name}s; repeat it, or separate them by commas.",
-        )
-        for name in _FILTERS
-    )
+quiet_option = option("--quiet verbose", "Only warn.", flag_value="warning")
+model_option = option("--model", "mini, base, large, huge or a checkpoint.", "base")
+window_option = option("--window", "Seconds in a window.  [default: 5]", float)
+data_options = together(
+    click.argument("data", nargs=-1, required=True, metavar="PATH..."),
+    *(list_option(f"--{n} --{n}s {n}s", "LABEL,...", f"Only these {n}s.") for n in _FILTERS),
 )
 epoch_options = together(
-    option(
-        "--tmin", type=float, help="The start of an epoch, in seconds from its event.  [default: 0]"
-    ),
-    option("--tmax", type=float, help="Its end."),
+    option("--tmin", "The start of an epoch, in seconds from its event.  [default: 0]", float),
+    option("--tmax", "Its end.", float),
 )
-data_argument = click.argument("data", nargs=-1, required=True, metavar="PATH...")
 # For commands that take the windows of many recordings together.
 dataset_options = together(
-    data_argument,
-    option("--labels", metavar="FILE", help="A table with the columns file and subject, and more."),
-    filter_options,
-    channel_options(*_CHANNELS, per_root=True),
+    data_options,
+    option("--labels", "A table with the columns file and subject, and others.", metavar="FILE"),
+    channel_options(*_CHANNELS, form="[ROOT=]VALUE"),
     window_option,
-    option("--n-jobs", type=int, help="Processes that read.  [default: the cores]"),
+    option("--n-jobs", "Processes that read.  [default: the cores]", int),
     quiet_option,
 )
 training_options = together(
-    option("--group-by", metavar="COLUMN", help="The column that tells subjects apart, or file."),
-    option("--cache-dir", metavar="DIR", help="For prepared windows.  [default: under MNE_DATA]"),
+    option("--group-by", "The column that tells subjects apart, or file.", metavar="COLUMN"),
+    option("--cache-dir", "For prepared windows.  [default: under MNE_DATA]", metavar="DIR"),
     device_options("auto"),
-    option("--resume", is_flag=True, help="Go on with the run in DIR; repeat its other options."),
-    option("--overwrite", is_flag=True, help="Replace the run in DIR."),
+    flag("--resume", "Go on with the run in DIR; repeat its other options."),
+    flag("--overwrite", "Replace the run in DIR."),
 )
 # For commands that write a result for each recording.
 recording_options = together(
-    data_argument,
-    filter_options,
-    option(
-        "--step", type=float, help="Seconds from one window to the next.  [default: its length]"
-    ),
-    list_option("--events", metavar="NAMES", help="Cut epochs at the events with these names."),
-    option(
-        "--event-column", metavar="COLUMN", help="Where events.tsv has them.  [default: trial_type]"
-    ),
-    option(
-        "--reject-by-annotation/--no-reject-by-annotation",
-        default=True,
-        help="Whether to leave out windows that touch a BAD annotation.  [default: yes]",
-    ),
-    option("--overwrite", is_flag=True, help="Delete all earlier results in DIR."),
+    data_options,
+    option("--step", "Seconds from one window to the next.  [default: its length]", float),
+    list_option("--events", "NAMES", "Cut epochs at the events with these names."),
+    option("--event-column", "Where events.tsv has them.  [default: trial_type]", metavar="COLUMN"),
+    option("--reject-by-annotation/--no-reject-by-annotation", "Leave out BAD spans.", True),
+    flag("--overwrite", "Delete all earlier results in DIR."),
     quiet_option,
 )

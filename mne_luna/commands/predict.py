@@ -16,13 +16,7 @@ Examples:
   mne-luna predict run/model.safetensors ~/bids/new --out scored --events cue"""
 )
 @click.argument("model")
-@click.option(
-    "--out",
-    default="predictions",
-    show_default=True,
-    metavar="DIR",
-    help="The folder for the tables.",
-)
+@shared.option("--out", "The folder for the tables.", "predictions", metavar="DIR")
 @shared.channel_options("picks", "montage")
 @shared.device_options("auto")
 @shared.recording_options

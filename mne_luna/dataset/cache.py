@@ -16,13 +16,10 @@ import mne
 import numpy as np
 from filelock import FileLock
 
+from ..io import Recording
 from ..io.faults import reading_faults, skipping_faults
-from ..io.recording import Recording
 from ..utils.files import atomic_write, remove_leftovers, write_json
-from ..windows.base import Windows
-from ..windows.batch import Batch
-from ..windows.conditions import Conditions
-from ..windows.windowing import Windowing
+from ..windows import Batch, Conditions, Windowing, Windows
 
 # Raise this whenever the format or the preprocessing changes.
 CACHE_VERSION = 3
@@ -57,9 +54,8 @@ class Entry:
 
 def entry_bytes(shape: tuple[int, ...]) -> int:
     """Return the size of an entry's data."""
-    return shape[1] * _CHANNEL.itemsize + shape[0] * (
-        _window_type(shape).itemsize + _PLACE.itemsize
-    )
+    per_window = _window_type(shape).itemsize + _PLACE.itemsize
+    return shape[1] * _CHANNEL.itemsize + shape[0] * per_window
 
 
 def find_entry(folder: Path, recording: Recording, options: Windowing) -> Entry | None:

@@ -9,15 +9,14 @@ from functools import cache
 import numpy as np
 from mne.utils import logger
 
+from ..io import Recording, Selection
 from ..io.events import Event, at_events, events_in_rows, value_key
 from ..io.faults import reading_faults, skipping_faults
-from ..io.recording import Recording
-from ..io.selection import Selection
 from ..io.tables import Participants, Row, as_number, column_key, plain_label
 from ..utils.checks import check_choice, check_span, listing
 from ..utils.logs import warn
+from ..windows import DEFAULT_WINDOW, Windowing
 from ..windows.conditions import SLACK_SECONDS, follow_each_other
-from ..windows.windowing import DEFAULT_WINDOW, Windowing
 from .classes import KINDS, Classes, Tables, classes_by_value, is_regression, numbers_by_value
 from .spans import ROUNDING, inside_spans, undisputed
 
@@ -61,7 +60,7 @@ class Labels:
     """Reads the target of each recording, and plans the windows that carry it."""
 
     def __init__(self, selection: Selection, options: Labelling) -> None:
-        self._selection, self._options = selection, options
+        self._selection, self.options = selection, options
         self._participants = cache(lambda root: Participants(root / "participants.tsv"))
         self._event_rows: dict[Recording, list[Row]] = {}
         self.classes: list[str] | None = None  # None for regression
@@ -140,7 +139,7 @@ class Labels:
 
     def _codes(self, tables: Tables, column: str, *, of_events: bool) -> Mapping[str, float]:
         """Settle the classes, if any, and return the label of each value that has one."""
-        options, regress = self._options, self._options.kind == "regression"
+        options, regress = self.options, self.options.kind == "regression"
         if options.kind is None and not options.names_classes:
             regress = is_regression(tables, column, of_events=of_events)
         if regress:
@@ -154,10 +153,8 @@ class Labels:
         for one in self._selection.recordings:
             subject = one.entities.get("subject", one.name)
             found = {(one.row if origin == "labels" else one.entities).get(column_key(column), "")}
-            if origin == "participants":
-                found = (
-                    self._participants(one.root).values(subject, column) if one.is_bids else set()
-                )
+            if origin == "participants" and one.is_bids:
+                found = self._participants(one.root).values(subject, column)
             if len(set(map(value_key, found))) > 1:
                 raise ValueError(
                     f"The participants.tsv of {one.root} gives sub-{subject} several values of "
@@ -173,7 +170,7 @@ class Labels:
         self.values = {one: np.array([codes[v]], float) for one, v in values.items() if v in codes}
 
     def _label_events(self, column: str) -> None:
-        selection, options = self._selection, self._options
+        selection, options = self._selection, self.options
         self.column = None if column_key(column) == ANNOTATIONS else column
 
         def read(recording: Recording, rows: list[Row] | None) -> list[Event]:
@@ -204,12 +201,10 @@ class Labels:
                     onsets, values = undisputed(*at_events(own, codes))
                 else:
                     end = recording.read_raw().duration if options.background else None
-                    values = np.array([codes[e.value] for e in labelled[recording] if e.duration])
-                    spans, others = (
-                        _spans(labelled[recording]),
-                        [e for e in own if e.value not in codes],
-                    )
-                    onsets, values = inside_spans(spans, values, self.window, end, _spans(others))
+                    chosen = [event for event in labelled[recording] if event.duration]
+                    values = np.array([codes[event.value] for event in chosen])
+                    others = _spans(event for event in own if event.value not in codes)
+                    onsets, values = inside_spans(_spans(chosen), values, self.window, end, others)
                 if not len(onsets):
                     raise ValueError(f"No event with a value of {column!r} gives a window.")
             return onsets, values
@@ -258,9 +253,7 @@ def _timing(events: Sequence[Event], options: Labelling) -> tuple[float | None, 
             f"The events {listing(brief)} have no duration. Pass tmin= and tmax= to cut epochs "
             "around events, or leave these out with classes=."
         )
-    short, usual, long = (
-        np.percentile(durations[durations > 0], [5, 50, 95]) if events else (0, 5, 5)
-    )
+    short, usual, long = np.percentile(durations[durations > 0] if events else 5, [5, 50, 95])
     is_trial = usual < DEFAULT_WINDOW and long <= 1.25 * short
     if is_trial and options.window is None and options.background is None:
         logger.info(f"Cutting epochs from 0 to {short:.4g} s, the length of the events")

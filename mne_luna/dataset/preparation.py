@@ -10,15 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from mne.utils import logger
 
-from ..channels.table import Channels
+from ..channels import Channels
+from ..io import Recording, Selection
 from ..io.faults import reading_faults
-from ..io.recording import Recording
-from ..io.selection import Selection
 from ..utils.checks import check_choice, listing
 from ..utils.files import PathLike
 from ..utils.logs import warn
-from ..windows.conditions import Conditions
-from ..windows.windowing import Windowing
+from ..windows import Conditions, Windowing
 from .cache import Entry, entry_bytes, find_entry, make_entry
 
 PerRoot = Mapping[PathLike, Mapping[str, Any]]

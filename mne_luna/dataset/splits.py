@@ -31,9 +31,8 @@ class Splitter:
 
     def with_validation(self, rows: np.ndarray, test: np.ndarray | None = None) -> Split:
         """Return a split whose validation set is taken from these windows."""
-        return Split(
-            *self._set_aside(rows, self._hold_out(rows)), rows[:0] if test is None else test
-        )
+        test = rows[:0] if test is None else test
+        return Split(*self._set_aside(rows, self._hold_out(rows)), test)
 
     def with_test(self, test: np.ndarray | None = None) -> Split:
         """Return a split of all windows; ``test`` marks those to test on, by default a fifth."""
@@ -100,10 +99,8 @@ class Splitter:
         """Return the windows that are not held and share no sample with those, and the held."""
         windows, kept = self.windows, ~held
         if len(windows.subjects) == 1 and len(rows):
-            runs, length = (
-                self._runs[windows.recording[rows]],
-                windows.entries[0].conditions.duration,
-            )
+            runs = self._runs[windows.recording[rows]]
+            length = windows.entries[0].conditions.duration
             kept &= ~overlapping(runs, windows.onset[rows], length, held)
         return rows[kept], rows[held]
 

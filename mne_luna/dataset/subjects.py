@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from ..io.recording import Recording
+from ..io import Recording
 from ..io.tables import MISSING, Participants, column_key, plain_label
 from ..utils.checks import listing
 from .splits import Split

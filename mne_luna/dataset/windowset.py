@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from ..windows import Conditions
 from ..windows.batch import Batch, standardise
-from ..windows.conditions import Conditions
 from .augmentation import Window
 from .cache import Entry
 
@@ -33,7 +33,7 @@ class MemoryEntry:
 
 @dataclass(frozen=True, eq=False)
 class WindowSet:
-    """Windows of one length. All but ``entries`` and ``subjects`` are columns of the table."""
+    """Windows of one length. From ``recording`` to ``label``, the fields are a table's columns."""
 
     entries: Sequence[Any]  # an Entry, or a MemoryEntry, for each recording
     subjects: Sequence[str]
@@ -42,6 +42,7 @@ class WindowSet:
     subject: np.ndarray  # an index into subjects
     onset: np.ndarray  # in seconds; NaN if unknown
     label: Any = None  # (n,) classes, (n, labels) zeros and ones, or (n, values)
+    targets: Any = None  # the Targets that say which of those
 
     @classmethod
     def of(cls, entries: Sequence[Entry], subjects: Sequence[str]) -> "WindowSet":
@@ -79,6 +80,10 @@ class WindowSet:
         digest = hashlib.sha256(repr([entry.digest for entry in self.entries]).encode())
         digest.update(b"" if self.label is None else self.label.tobytes())
         return digest.hexdigest()[:16]
+
+    def by_recording(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Cut ascending windows wherever the recording changes."""
+        return np.split(rows, np.flatnonzero(np.diff(self.recording[rows], prepend=-1)))[1:]
 
     def by_channel_count(self, rows: np.ndarray) -> dict[int, np.ndarray]:
         """Group some windows into those that can share a batch."""

@@ -10,17 +10,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..channels import Picks
 from ..channels.montages import Montage, plain_montage
-from ..channels.picking import Picks
 from ..model.checkpoint import write_checkpoint
 from ..model.luna import Luna
 from ..runtime.runner import Runner
 from ..runtime.weights import model_name
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
-from ..windows.base import Windows
-from ..windows.conditions import Conditions
+from ..windows import Conditions, Windowing, Windows
 from ..windows.passband import as_band
-from ..windows.windowing import Windowing
 from .trials import Trials
 
 FORMAT_VERSION = 1
@@ -43,23 +42,14 @@ class LunaEstimator(BaseEstimator):
     precision: str = "float32"
     verbose: bool | str | int | None = None
 
+    @fill_doc
     def save(self, fname: PathLike, *, overwrite: bool = False) -> None:
-        """Write one safetensors file that :func:`mne_luna.read_estimator` reads.
-
-        Parameters
-        ----------
-        fname : path-like
-            The file, by convention ending in ``.safetensors``.
-        overwrite : bool
-            Whether to replace an existing file.
-        """
+        """Write one safetensors file that :func:`mne_luna.read_estimator` reads."""
         check_is_fitted(self)
         network, params, fitted = self._stored()
         names = "picks", "reference", "passband", "pool", "precision"
         params |= {name: getattr(self, name) for name in names}
-        params["model"] = (
-            model_name(self.model) if isinstance(self.model, Luna) else str(self.model)
-        )
+        params["model"] = model_name(self.model, short=False)
         params["montage"] = plain_montage(self.montage)
         if isinstance(self.picks, slice):
             params["picks"] = {"slice": [self.picks.start, self.picks.stop, self.picks.step]}
@@ -81,10 +71,8 @@ class LunaEstimator(BaseEstimator):
 
     def _survey(self, trials: Trials) -> Conditions:
         """Return what the training data have, or can be made to have, in common."""
-        options = Windowing(
-            self.picks, self.montage, self.reference, passband=as_band(self.passband)
-        )
-        stride = trials.stride()
+        band, stride = as_band(self.passband), trials.stride()
+        options = Windowing(self.picks, self.montage, self.reference, passband=band)
         with mne.use_log_level("error"):  # each part is opened again
             each = [Conditions.of(options.open(p), around_events=not stride) for p in trials.parts]
         common = Conditions.common(each)

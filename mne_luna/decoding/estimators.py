@@ -8,25 +8,35 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
+from ..dataset import Targets
 from ..io.tables import NO_LABEL
 from ..model.checkpoint import read_checkpoint
 from ..model.luna import Luna
-from ..training.targets import Targets
 from ..utils.checks import listing
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike, check_format_version
 from .base import FORMAT_VERSION
 from .predictor import Predictor
-from .supervised import PARAMETERS, SupervisedEstimator
+from .supervised import SupervisedEstimator
 from .transformer import LunaTransformer
 
 
+@fill_doc
 class LunaClassifier(ClassifierMixin, SupervisedEstimator):
     """Fine-tune LUNA to tell classes apart: two, several, or several labels at once.
 
-    ``X`` is Epochs, a list of Epochs (with any caps and rates), or an array with ``info``.
     ``y`` has numbers or strings, or a column of zeros and ones for each label.
 
-    {parameters}
+    Attributes
+    ----------
+    model_ : Luna
+        The fitted network.
+    conditions_ : Conditions
+        What the training data were like; later data are made to match, or refused.
+    validation_ : array of bool, shape (n,)
+        The trials that were held out for early stopping. It is not saved.
+    log_ : structured array | None
+        Each step's losses, for :func:`mne_luna.viz.plot_training`; None if frozen. It is not saved.
     classes_ : array
         The classes, in the order of the probabilities.
     """
@@ -39,13 +49,9 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
             return np.arange(len(targets.names))
         return np.array(targets.names, self._labels["dtype"])
 
+    @fill_doc
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities; with balanced weights, as if all classes were equally common.
-
-        Parameters
-        ----------
-        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
-            The trials, from any cap.
 
         Returns
         -------
@@ -54,13 +60,9 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         outputs = self._outputs(X)
         return self.predictor_.targets.decode(outputs)
 
+    @fill_doc
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the logits.
-
-        Parameters
-        ----------
-        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
-            The trials, from any cap.
 
         Returns
         -------
@@ -71,13 +73,9 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         is_binary = self.predictor_.targets.kind == "classes" and outputs.shape[1] == 2
         return outputs[:, 1] - outputs[:, 0] if is_binary else outputs
 
+    @fill_doc
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest class of each trial.
-
-        Parameters
-        ----------
-        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
-            The trials, from any cap.
 
         Returns
         -------
@@ -112,21 +110,16 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         return Targets("classes", classes.tolist()), codes, {"dtype": classes.dtype.str}
 
 
+@fill_doc
 class LunaRegressor(RegressorMixin, SupervisedEstimator):
     """Fine-tune LUNA to predict a number, such as an age, or several.
 
-    ``X`` is Epochs, a list of Epochs (with any caps and rates), or an array with ``info``.
-
-    {parameters}
+    It has the attributes of :class:`LunaClassifier`, but for ``classes_``.
     """
 
+    @fill_doc
     def predict(self, X: Any) -> np.ndarray:
         """Return the value of each trial, in the units of ``y``.
-
-        Parameters
-        ----------
-        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
-            The trials, from any cap.
 
         Returns
         -------
@@ -151,13 +144,6 @@ class LunaRegressor(RegressorMixin, SupervisedEstimator):
         return Targets("values", names), values, {"ndim": y.ndim}
 
 
-for _class in (LunaClassifier, LunaRegressor):
-    # Python 3.13 and later strip a docstring's indentation.
-    _text = _class.__doc__ or ""
-    _shared = PARAMETERS if "    {parameters}" in _text else PARAMETERS.replace("\n    ", "\n")
-    _class.__doc__ = _text.replace("{parameters}", _shared)
-
-
 def as_estimator(predictor: Predictor, **params: Any) -> LunaClassifier | LunaRegressor:
     """Wrap what ``finetune`` has fitted."""
     is_regression = predictor.targets.kind == "values"
@@ -167,13 +153,9 @@ def as_estimator(predictor: Predictor, **params: Any) -> LunaClassifier | LunaRe
     return estimator
 
 
+@fill_doc
 def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTransformer:
     """Read a fitted estimator that its ``save`` method, or :func:`finetune`, wrote.
-
-    Parameters
-    ----------
-    fname : path-like
-        The safetensors file.
 
     Returns
     -------

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..dataset.windowset import WindowSet
+from ..dataset import WindowSet
 from ..model.config import PATCH_SAMPLES, SFREQ
 from ..model.pooling import count_segments, pool_latent, segment_edges
 from ..runtime.passes import inference_batch_size
 from ..runtime.runner import Function, Runner
 from ..utils.helpers import chunks
-from ..windows.batch import Batch
+from ..windows import Batch
 
 LUNA = "LUNA"
 BANDS = ((1, 4), (4, 8), (8, 13), (13, 30), (30, 45))

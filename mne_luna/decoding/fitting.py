@@ -1,5 +1,6 @@
 """From a pretrained network and labelled windows to a predictor."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -7,9 +8,8 @@ import numpy as np
 import torch
 from mne.utils import logger
 
+from ..dataset import Split, WindowSet
 from ..dataset.sampling import at_most
-from ..dataset.splits import Split
-from ..dataset.windowset import WindowSet
 from ..model.config import PATCH_SAMPLES
 from ..model.luna import Luna
 from ..model.pooling import pool_latent, segment_edges
@@ -19,8 +19,7 @@ from ..training.finetuning import Finetuning
 from ..training.loop import Run
 from ..training.options import FinetuningOptions
 from ..training.records import Records
-from ..training.targets import Targets
-from ..windows.batch import Batch
+from ..windows import Batch
 from .features import LUNA, FeatureSet, luna_features
 from .predictor import Predictor
 from .probe import Probe, Prober
@@ -38,7 +37,6 @@ def probe_limit(options: FinetuningOptions) -> int:
 def fit(
     windows: WindowSet,
     split: Split,
-    targets: Targets,
     options: FinetuningOptions,
     runner: Runner,
     features: FeatureSet | None = None,
@@ -49,8 +47,8 @@ def fit(
     ``features`` may hold what that network gives. Training can be resumed if it has a ``folder``.
     """
     features, records = features or luna_features(runner, windows, options.pool), Records(folder)
-    targets = targets.scaled_to(windows.label[np.union1d(split.training, split.validation)])
-    sample = Sample(features, windows, split, targets, options, runner)
+    sample = Sample(features, windows, split, options, runner)
+    windows, targets = replace(windows, targets=sample.targets), sample.targets
     probe, width = sample.probe(is_final=options.frozen), runner.network.config.latent_width
     with own_random_numbers(options.seed, runner.device):
         model = runner.network.with_classifier(len(targets.names), len(probe.centre) // width)
@@ -59,7 +57,7 @@ def fit(
         torch.nn.init.zeros_(model.classifier.mlp.fc2.weight)  # so that it starts as the probe
         if not options.frozen:
             split = split._replace(validation=sample.rows[sample.held])
-            task = Finetuning(model, windows, split, targets, options, runner.ranks.size)
+            task = Finetuning(model, windows, split, options, runner.ranks.size)
             is_probe = _train(Run(task, runner, records)) == 0
             if sample.refits:
                 _set_readout(model, sample.refitted(probe, None if is_probe else model))
@@ -76,12 +74,12 @@ class Sample:
         features: FeatureSet,
         windows: WindowSet,
         split: Split,
-        targets: Targets,
         options: FinetuningOptions,
         runner: Runner,
     ) -> None:
         self._windows, self._views, self._runner = windows, features.views, runner
-        self._prober = Prober(targets, balanced := bool(options.class_weight))
+        self.targets = windows.targets.scaled_to(windows.label[np.union1d(*split[:2])])
+        self._prober = Prober(self.targets, balanced := bool(options.class_weight))
         training, validation = (
             rows[at_most(most, windows.strata[rows], options.seed, balanced=balanced)]
             for rows, most in zip(split, (probe_limit(options), ENOUGH_WINDOWS), strict=False)

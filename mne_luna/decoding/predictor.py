@@ -6,13 +6,12 @@ from typing import Any
 import mne
 import numpy as np
 
+from ..dataset import Targets
 from ..model.luna import Luna
 from ..runtime.runner import Runner
-from ..training.targets import Targets
+from ..windows import Windowing, Windows
 from ..windows.annotations import between
-from ..windows.base import Windows
 from ..windows.conditions import SLACK_SECONDS, Conditions
-from ..windows.windowing import Windowing
 from .probe import Probe
 
 UNSCORED = "unscored"

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from ..training.targets import Targets
+from ..dataset import Targets
+from ..model.losses import supervised_loss
 
 # The penalty on the squared weights, for each feature. The first suits a few hundred trials.
 PENALTIES = (1 / 4, 10 / 4, 1 / 40, 1 / 400)
@@ -46,26 +47,24 @@ class Prober:
     def best(self, rows: Rows, held: np.ndarray, views: Sequence[slice], *, refit: bool) -> Probe:
         """Choose the view and the penalty on the held rows; then perhaps fit on those too."""
         features, y = rows
-        probes = [
-            self._choose((features[~held, view], y[~held]), (features[held, view], y[held]))
-            for view in views
-        ]
+        pairs = (((features[~held, v], y[~held]), (features[held, v], y[held])) for v in views)
+        probes = [self._choose(*pair) for pair in pairs]
         best = _preferred(probes)
         view = views[probes.index(best)]
         return replace(self.fit((features[:, view], y), best.penalty) if refit else best, view=view)
 
     def _choose(self, training: Rows, validation: Rows) -> Probe:
         """Fit on the training rows, with the penalty that the validation rows prefer."""
-        features, y = validation
+        (features, y), kind = validation, self.targets.kind
         if not len(y):
             return self.fit(training, PENALTIES[0])
         # Each at its best confidence, or easy validation subjects would favour the boldest.
-        scales = [1.0] if self.targets.kind == "values" else np.geomspace(1 / 8, 8, 13).tolist()
+        scales = [1.0] if kind == "values" else np.geomspace(1 / 8, 8, 13).tolist()
         probes: list[Probe] = []
         for penalty in PENALTIES:
             probe = self.fit(training, penalty)
             outputs, truth = torch.from_numpy(probe(features)), self._truth(y)
-            loss = min(float(self.targets.loss(scale * outputs, *truth)) for scale in scales)
+            loss = min(float(supervised_loss(kind, scale * outputs, *truth)) for scale in scales)
             probes.append(replace(probe, loss=loss))
             if len(probes) > 2 and _preferred(probes) is not probes[-1]:
                 break  # still less of a penalty would not help
@@ -73,7 +72,7 @@ class Prober:
 
     def fit(self, rows: Rows, penalty: float, offsets: np.ndarray | float = 0.0) -> Probe:
         """Fit a probe whose outputs add to ``offsets``, which scikit-learn's models cannot."""
-        features, y = rows
+        (features, y), kind = rows, self.targets.kind
         centre, spread = features.mean(0), features.std(0)
         if (gaps := np.isnan(centre)).any():
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all NaN
@@ -84,18 +83,14 @@ class Prober:
         n_outputs, n_features = len(self.targets.names), x.shape[1]
         unit = n_features**-0.5  # puts the weights on the scale of the biases, for the optimiser
         weight, bias = torch.zeros(n_outputs, n_features), torch.zeros(n_outputs)
-        optimizer = torch.optim.LBFGS(
-            [weight.requires_grad_(), bias.requires_grad_()],
-            max_iter=200,
-            tolerance_change=1e-7,
-            history_size=10,
-            line_search_fn="strong_wolfe",
-        )
+        search = {"tolerance_change": 1e-7, "history_size": 10, "line_search_fn": "strong_wolfe"}
+        parameters = [weight.requires_grad_(), bias.requires_grad_()]
+        optimizer = torch.optim.LBFGS(parameters, max_iter=200, **search)  # type: ignore[arg-type]
 
         def objective() -> torch.Tensor:
             optimizer.zero_grad()
             outputs = unit * (weight @ x.T).T + bias + torch.as_tensor(offsets)
-            loss = self.targets.loss(outputs, *truth) + penalty / y.size * weight.square().sum()
+            loss = supervised_loss(kind, outputs, *truth) + penalty / y.size * weight.square().sum()
             loss.backward()
             return loss.detach()
 

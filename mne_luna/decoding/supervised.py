@@ -1,6 +1,6 @@
 """What the classifier and the regressor share: fitting, scoring and annotating."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,84 +10,38 @@ from mne.utils import logger
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ..dataset.splits import Splitter
+from ..dataset import Splitter, Targets
 from ..dataset.subjects import check_subjects
 from ..dataset.windowset import MemoryEntry, WindowSet, rows_of
 from ..model.luna import Luna
 from ..runtime.weights import model_name
 from ..training.options import FinetuningOptions
-from ..training.targets import Targets
+from ..utils.docs import fill_doc
+from ..utils.helpers import options_in
 from ..utils.logs import warn
+from ..windows import Batch, NoWindowError, Windowing
 from ..windows.annotations import is_bad
-from ..windows.base import NoWindowError
-from ..windows.batch import Batch
-from ..windows.windowing import Windowing
 from .base import LunaEstimator
 from .fitting import fit
 from .predictor import Predictor
 from .trials import Trials
 
-PARAMETERS = """Parameters
-    ----------
-    model : "mini" | "base" | "large" | "huge" | path-like | Luna
-        The network to start from, as in :func:`load_model`. It is not changed.
-    info : mne.Info | None
-        The channels and the sampling rate, if ``X`` is an array.
-    tmin : float | None
-        Likewise, the time of its first sample from the event, if that is known.
-    picks, montage, reference
-        Which channels to use, where they are and how to derive them; see
-        :func:`resolve_channels`.
-    passband : tuple of float | None
-        Edges in Hz to filter all data to; by default, the band that the training data share.
-    groups : str | None
-        The column of the Epochs' metadata that tells who each trial is of, so that early
-        stopping is judged on other people. ``cross_val_score`` does not pass its own groups on.
-    frozen : bool
-        Whether to stop at a linear probe on the encoder, which then runs only once.
-    pool : "auto" | "mean" | int
-        The time segments that the probe reads. "auto" is up to 32 for epochs around events and
-        the mean for others, unless validation clearly prefers the other.
-    learning_rate : float
-        The peak rate of the heads.
-    max_passes : float
-        The length of the schedule, in passes over the training data.
-    patience : int
-        Stop after so many passes without a lower validation loss.
-    batch_size : int
-        Trials in a step.
-    layer_decay : float | None
-        The rate of each block over that of the next; by default 0.5 for base, and else 0.8.
-    drop_path : float | None
-        The chance that training skips a branch of a block; by default 0.1, and 0.2 for huge.
-    min_channels : int | None
-        Train on random subsets of at least so many channels; None always takes all.
-    class_weight : "balanced" | None
-        Whether each class counts the same, however rare. Regression ignores it.
-    refit : bool
-        Whether, with up to 10,000 trials, the linear probe is in the end fitted once more, with the
-        validation trials too. The rest of the network stays as validation chose it.
-    random_state : int | numpy.random.RandomState | None
-        Sets the validation split, the heads' weights and the batches.
-    device, precision, verbose
-        As for :func:`embed`; "auto" precision is bfloat16 on a GPU.
-
-    Attributes
-    ----------
-    model_ : Luna
-        The fitted network.
-    conditions_ : Conditions
-        What the training data were like; later data are made to match, or refused.
-    validation_ : array of bool, shape (n,)
-        The trials that were held out for early stopping. It is not saved.
-    log_ : structured array | None
-        Each step's losses, for :func:`mne_luna.viz.plot_training`; None if frozen. It is not
-        saved."""
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SupervisedEstimator(LunaEstimator):
-    """The base of :class:`LunaClassifier` and :class:`LunaRegressor`."""
+    """The base of :class:`LunaClassifier` and :class:`LunaRegressor`.
+
+    Parameters
+    ----------
+    groups : str | None
+        The column of the Epochs' metadata that tells whose each trial is, so that early stopping
+        is judged on other subjects. ``cross_val_score`` does not pass its own groups on.
+    pool : "auto" | "mean" | int
+        The time segments that the probe reads. "auto" is up to 32 for epochs around events and
+        the mean for others, unless validation clearly prefers the other.
+    random_state : int | numpy.random.RandomState | None
+        Sets the validation split, the heads' weights and the batches.
+    """
 
     groups: str | None = None
     frozen: bool = FinetuningOptions.frozen
@@ -109,22 +63,17 @@ class SupervisedEstimator(LunaEstimator):
         check_is_fitted(self)
         return self.predictor_.network
 
+    @fill_doc
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit a linear probe on the encoder, then fine-tune it all, keeping the best weights.
 
         Parameters
         ----------
-        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
-            The trials, from any caps.
         y : array-like, shape (n,) or (n, outputs)
             The label of each trial, in the order of ``X``.
         groups : array-like, shape (n,) | str | None
             Who each trial is of. A fifth of the groups is held out for early stopping; without
             groups, the last fifth of each class.
-
-        Returns
-        -------
-        self : estimator
         """
         options, runner = self._options(self.random_state), self._runner(self.model)
         with mne.use_log_level(self.verbose):
@@ -138,11 +87,11 @@ class SupervisedEstimator(LunaEstimator):
             batches = (Batch.joined([*runner.prepare(w)]) for w in self._open(trials, conditions))
             entries = [MemoryEntry(batch, conditions) for batch in batches]
             recording, row = (column[trials.order] for column in rows_of(entries))
-            onset = np.full(len(y), np.nan)
-            windows = WindowSet(entries, subjects.tolist(), recording, row, subject, onset, y)
+            table = recording, row, subject, np.full(len(y), np.nan), y
+            windows = WindowSet(entries, subjects.tolist(), *table, targets)
             split = Splitter(windows, options.seed).with_validation(np.arange(len(y)))
             logger.info(f"Training on {len(split[0])} trials, and validating on {len(split[1])}")
-            predictor = fit(windows, split, targets, options, runner)
+            predictor = fit(windows, split, options, runner)
         job = {"job": "finetune", "init": model_name(self.model), "subjects": {}}
         predictor.network.history.append(job)
         predictor.events = trials.event_names()
@@ -151,6 +100,7 @@ class SupervisedEstimator(LunaEstimator):
         self.validation_, self.log_ = np.isin(range(len(y)), split.validation), predictor.log
         return self
 
+    @fill_doc
     def annotate(
         self,
         raw: mne.io.BaseRaw,
@@ -167,11 +117,6 @@ class SupervisedEstimator(LunaEstimator):
             The recording, from any cap.
         events : array, shape (n_events, 3) | None
             MNE events to cut windows at. A model trained around events needs them.
-        step : float | None
-            Without events, the seconds from one window to the next; by default, their length.
-        reject_by_annotation : bool
-            Whether to leave out windows that touch a BAD annotation. Those that the model was
-            trained to find never count.
 
         Returns
         -------
@@ -222,15 +167,13 @@ class SupervisedEstimator(LunaEstimator):
         runner = self._runner(self.model_)
         with mne.use_log_level(self.verbose):
             trials = Trials.of(X, self.info, self.tmin)
-            outputs = [
-                runner.run(runner.logits, w)[1] for w in self._open(trials, self.conditions_)
-            ]
+            parts = self._open(trials, self.conditions_)
+            outputs = [runner.run(runner.logits, windows)[1] for windows in parts]
         return np.concatenate(outputs)[trials.order]
 
     def _options(self, seed: Any) -> FinetuningOptions:
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        names = (field.name for field in fields(FinetuningOptions) if field.name != "seed")
-        return FinetuningOptions(**{name: getattr(self, name) for name in names}, seed=int(seed))
+        return options_in(self.get_params(deep=False) | {"seed": int(seed)}, FinetuningOptions)
 
     def _one_per_trial(self, values: Any, name: str, trials: Trials) -> np.ndarray:
         if values is None:

@@ -12,38 +12,26 @@ from sklearn.utils.validation import check_is_fitted
 from ..model.luna import Luna
 from ..model.pooling import count_segments, segment_edges
 from ..runtime.runner import Runner
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
-from ..windows.conditions import Conditions
+from ..windows import Conditions
 from .base import LunaEstimator
 from .memo import remembered
 from .trials import Trials
 
 
+@fill_doc
 class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEstimator):
     """LUNA's embeddings as a step of a scikit-learn pipeline. The network is not trained.
 
-    ``X`` is Epochs, a list of Epochs (with any caps and rates), or an array with ``info``.
     Fitting only notes the passband, reference and times, which later data are made to match.
     The features of recent trials are remembered, so cross-validation computes each once.
 
     Parameters
     ----------
-    model : "mini" | "base" | "large" | "huge" | path-like | Luna
-        A name, a checkpoint or a loaded model; see :func:`load_model`.
-    info : mne.Info | None
-        The channels and the sampling rate, if ``X`` is an array.
-    tmin : float | None
-        Likewise, the time of its first sample from the event, if that is known.
-    picks, montage, reference
-        Which channels to use, where they are and how to derive them; see
-        :func:`resolve_channels`.
-    passband : tuple of float | None
-        Edges in Hz to filter all data to; by default, the band that the training data share.
     pool : "auto" | "mean" | int
         The number of time segments whose means are concatenated; "auto" is one for each patch,
         up to 32 segments and 8,192 features. The mean over the whole epoch erases an ERP.
-    device, precision, verbose
-        As for :func:`embed`.
 
     Attributes
     ----------
@@ -52,32 +40,16 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Note what the data are like.
-
-        Parameters
-        ----------
-        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
-            The trials.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self : LunaTransformer
-        """
+        """Note what the trials in ``X`` are like; ``y`` is ignored."""
         with mne.use_log_level(self.verbose):
             conditions = self._survey(Trials.of(X, self.info, self.tmin))
             # A copy, or the features would change when the user trains the model further.
             self._adopt(copy.deepcopy(self.model), {"conditions": conditions.to_dict()})
         return self
 
+    @fill_doc
     def transform(self, X: Any) -> np.ndarray:
         """Compute the features.
-
-        Parameters
-        ----------
-        X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
-            The trials, from any cap.
 
         Returns
         -------
@@ -114,6 +86,5 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
             return compute(np.arange(len(windows)))
         how = self._digest, runner.device, runner.precision, self._edges.tolist()
         context = repr([how, windows.channels.positions.tolist(), windows.identity()])
-        return remembered(
-            compute, windows.inst.get_data(copy=False, verbose=False), context.encode()
-        )
+        trials = windows.inst.get_data(copy=False, verbose=False)
+        return remembered(compute, trials, context.encode())

@@ -11,6 +11,7 @@ import numpy as np
 from ..utils.checks import listing
 from ..windows.conditions import follow_each_other
 from ..windows.epochs import event_times, surviving
+from ..windows.windowing import fingerprint
 
 # Cross-validation hands over each trial on its own, which would be slow to take: items with
 # fewer trials than this are joined.
@@ -39,7 +40,8 @@ class Trials:
         members = defaultdict(list)
         for index, epochs in enumerate(given):
             is_short = len(epochs) < FEW and epochs.preload
-            members[_description(epochs) if is_short else index].append(index)
+            kind = fingerprint(epochs.info), epochs.tmin, len(epochs.times)
+            members[kind if is_short else index].append(index)
         parts = [_joined([given[i] for i in some]) for some in members.values()]
         places = [np.arange(*starts[i : i + 2]) for some in members.values() for i in some]
         return cls(parts, np.argsort(np.concatenate(places)), given)
@@ -52,9 +54,7 @@ class Trials:
         tables = [epochs.metadata for epochs in self.given] or [None]
         for table in tables:
             if table is None or name not in table:
-                known = (
-                    "there is none" if table is None else f"its columns are {listing(table, 20)}"
-                )
+                known = "there is none" if table is None else f"that has {listing(table, 20)}"
                 raise ValueError(
                     f"groups={name!r} must be a column of the Epochs' metadata, but {known}. Add "
                     "it, or give fit() an array as groups=."
@@ -98,16 +98,6 @@ def _from_array(X: Any, info: mne.Info | None, tmin: float) -> mne.BaseEpochs:
             f"{data.shape}."
         )
     return mne.EpochsArray(data, info, tmin=tmin, proj=False, verbose=False)
-
-
-def _description(epochs: mne.BaseEpochs) -> tuple[object, ...]:
-    """Return all that preprocessing reads of the description of some Epochs."""
-    info = epochs.info
-    channels = [(c["ch_name"], c["kind"], c["coil_type"], c["loc"].tobytes()) for c in info["chs"]]
-    settings = (
-        info[k] for k in ("sfreq", "line_freq", "highpass", "lowpass", "custom_ref_applied")
-    )
-    return *channels, *settings, *info["bads"], epochs.tmin, len(epochs.times)
 
 
 def _joined(parts: Sequence[mne.BaseEpochs]) -> mne.BaseEpochs:

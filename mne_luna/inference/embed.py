@@ -5,19 +5,19 @@ from typing import Any
 import torch
 from mne.utils import logger, verbose
 
-from ..channels.montages import Montage
-from ..channels.picking import Picks
+from ..channels import Montage, Picks
 from ..model.luna import Luna
 from ..model.pooling import Pool, segment_edges
 from ..runtime.runner import Runner
 from ..runtime.weights import model_name
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from ..utils.logs import versions
-from ..windows.base import Windows
-from ..windows.windowing import Instance, Windowing
+from ..windows import Instance, Windowing, Windows
 from .embeddings import Embeddings
 
 
+@fill_doc
 @verbose
 def embed(
     inst: Instance,
@@ -38,38 +38,8 @@ def embed(
     """Turn EEG into LUNA embeddings: one row per epoch, or per window of a Raw.
 
     The data are filtered, resampled and z-scored as the model was trained, on a copy. Data
-    that are not preloaded are streamed from disk.
-
-    Parameters
-    ----------
-    inst : mne.io.Raw | mne.Epochs | mne.Evoked
-        The EEG, at any sampling rate. Epochs are too short for the model's 0.1 Hz
-        high-pass: if the recording drifts, filter it before cutting them.
-    model : "mini" | "base" | "large" | "huge" | path-like | Luna
-        A name, a checkpoint or a loaded model; see :func:`load_model`.
-    picks, montage, reference
-        Which channels to use, where they are and how to derive them; see
-        :func:`resolve_channels`.
-    window : float | None
-        Raw only: the length of a window in seconds; 5 by default, as in pretraining.
-    step : float | None
-        Raw only: the seconds from one window's start to the next; ``window`` by default.
-    reject_by_annotation : bool
-        Raw only: whether to skip windows that touch an annotation starting with "bad".
-        Windows with NaN or infinity, or with every channel flat, are always skipped.
-    pool : "mean" | int | None
-        How to pool the latents of a window's S patches, each H wide: their mean, (n, H);
-        the means of so many time segments, concatenated, (n, pool·H); or not at all,
-        (n, S, H). The mean erases an ERP; segments keep it.
-    device : "auto" | "cpu" | "cuda" | "cuda:N"
-        Where the model runs; "auto" takes CUDA if there is one.
-    precision : "float32" | "bfloat16" | "auto"
-        bfloat16 is faster and less exact; hardware without it computes in float32. "auto"
-        is bfloat16 on a GPU.
-    batch_size : int | None
-        Windows per pass through the model. It changes speed and memory, not the result.
-    verbose : bool | str | int | None
-        How much to log, as in MNE.
+    that are not preloaded are streamed from disk. Epochs are too short for the model's 0.1 Hz
+    high-pass: if the recording drifts, filter it before cutting them.
 
     Returns
     -------
@@ -101,14 +71,13 @@ def embed_windows(runner: Runner, windows: Windows, pool: Pool, **provenance: An
         metadata=windows.metadata,
         channels=windows.channels,
         provenance={
-            "model": model_name(model) if isinstance(model, Luna) else str(model),
+            "model": model_name(model, short=False),
             "sha256": None if isinstance(model, Luna) else runner.digest,
             **provenance,
             "config": runner.network.config.to_dict(),
             **windows.describe(),
             "pool": pool if pool in ("mean", None) else len(edges) - 1,
-            "device": runner.device.type,
-            "precision": runner.precision,
+            **runner.describe(),
             "versions": versions(),
         },
         annotations=None if windows.annotations is None else windows.annotations[rows],

@@ -2,8 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import viz
-from ..channels.table import Channels
+from ..channels import Channels
 from ..utils.checks import listing
+from ..utils.docs import fill_doc
 from ..utils.files import RESULT_PLACES, PathLike, atomic_write, check_format_version
 from ..utils.frames import frame_from_dict, frame_to_dict, import_pandas
 
@@ -100,9 +100,6 @@ class Embeddings:
     def __len__(self) -> int:
         return len(self.data)
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return iter(self.data)
-
     def __getitem__(self, index: Any) -> np.ndarray:
         return self.data[index]
 
@@ -159,16 +156,9 @@ class Embeddings:
         metadata = self.metadata.iloc[rows].reset_index(drop=True).rename(columns=taken)
         return pd.concat([table, metadata, features], axis=1)
 
+    @fill_doc
     def save(self, fname: PathLike, *, overwrite: bool = False) -> None:
-        """Write a file that :func:`read_embeddings`, or plain ``numpy.load``, reads.
-
-        Parameters
-        ----------
-        fname : path-like
-            The file, by convention ending in ``.npz``.
-        overwrite : bool
-            Whether to replace an existing file.
-        """
+        """Write a file that :func:`read_embeddings`, or plain ``numpy.load``, reads."""
         about = {
             "format_version": FORMAT_VERSION,
             "event_id": self.event_id and {k: int(v) for k, v in self.event_id.items()},
@@ -180,10 +170,7 @@ class Embeddings:
         arrays: dict[str, Any] = {name: array for name, array in named.items() if array is not None}
         arrays |= {f"entity_{name}": labels for name, labels in self.entities.items()}
         arrays["about"] = np.array(json.dumps(about).encode())
-        with (
-            atomic_write(fname, overwrite=overwrite) as scratch,
-            scratch.open("wb") as file,
-        ):
+        with atomic_write(fname, overwrite=overwrite) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)
 
 
@@ -222,7 +209,10 @@ def _joined(by_file: dict[Path, Embeddings]) -> Embeddings:
     def stacked(columns: list[Any]) -> Any:
         return None if any(column is None for column in columns) else np.concatenate(columns)
 
-    arrays = {name: stacked([getattr(part, name) for part in parts]) for name in _ARRAYS}
+    arrays: dict[str, Any] = {
+        name: stacked([getattr(part, name) for part in parts]) for name in _ARRAYS
+    }
+    arrays["times"] = first.times
     conditions, event_id = stacked([part.conditions for part in parts]), None
     if conditions is not None:
         event_id = first.event_id
@@ -230,21 +220,16 @@ def _joined(by_file: dict[Path, Embeddings]) -> Embeddings:
             names, codes = np.unique(conditions, return_inverse=True)
             event_id = {name: code for code, name in enumerate(names.tolist(), start=1)}
             arrays["events"][:, 2] = codes + 1
-    tables = [part.metadata for part in parts if part.metadata is not None]
-    shared = {
-        k: v for k, v in first.provenance.items() if all(p.provenance.get(k) == v for p in parts)
-    }
-    return Embeddings(
-        **arrays | {"times": first.times},
+    tables, about = [part.metadata for part in parts], first.provenance
+    has_tables = all(table is not None for table in tables)
+    shared = {k: about[k] for k in about if all(p.provenance.get(k) == about[k] for p in parts)}
+    return replace(
+        first,
+        **arrays,
         event_id=event_id,
-        metadata=import_pandas().concat(tables, ignore_index=True)
-        if len(tables) == len(parts)
-        else None,
-        channels=first.channels,
-        provenance={"model": first.provenance["model"]} | shared,
-        entities={
-            name: stacked([part.entities.get(name) for part in parts]) for name in first.entities
-        },
+        metadata=import_pandas().concat(tables, ignore_index=True) if has_tables else None,
+        provenance={"model": about["model"]} | shared,
+        entities={k: stacked([part.entities.get(k) for part in parts]) for k in first.entities},
     )
 
 
@@ -267,7 +252,5 @@ def _read_file(fname: Path) -> Embeddings:
         metadata=about["metadata"] and frame_from_dict(about["metadata"]),
         channels=Channels.from_dict(about["channels"]),
         provenance=about["provenance"],
-        entities={
-            k.removeprefix("entity_"): v for k, v in arrays.items() if k.startswith("entity_")
-        },
+        entities={k[7:]: v for k, v in arrays.items() if k.startswith("entity_")},
     )

@@ -9,14 +9,12 @@ import torch
 from mne.utils import verbose
 
 from .. import viz
-from ..channels.montages import Montage
-from ..channels.picking import Picks
-from ..channels.table import Channels
+from ..channels import Channels, Montage, Picks
 from ..model.luna import Luna
 from ..runtime.runner import Runner
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
-from ..windows.base import Windows
-from ..windows.windowing import Instance, Windowing
+from ..windows import Instance, Windowing, Windows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,9 +46,8 @@ class QueryMaps:
     continuous: bool
 
     def __repr__(self) -> str:
-        return "<QueryMaps | {} windows × {} patches × {} queries × {} channels>".format(
-            *self.data.shape
-        )
+        form = "<QueryMaps | {} windows × {} patches × {} queries × {} channels>"
+        return form.format(*self.data.shape)
 
     def average(self) -> np.ndarray:
         """Return the (queries, channels) means over all windows and patches."""
@@ -67,6 +64,7 @@ class QueryMaps:
         return viz.plot_queries_over_time(self, index=index, axes=axes, show=show)
 
 
+@fill_doc
 @verbose
 def query_maps(
     inst: Instance,
@@ -85,11 +83,6 @@ def query_maps(
 
     Attention shows where the model reads. It does not show where a source lies, nor what a
     classifier relies on.
-
-    Parameters
-    ----------
-    inst, model, picks, montage, reference, window, step, reject_by_annotation, device, verbose
-        As for :func:`embed`.
 
     Returns
     -------

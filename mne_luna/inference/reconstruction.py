@@ -8,14 +8,13 @@ import numpy as np
 import torch
 from mne.utils import logger, verbose
 
-from ..channels.montages import Montage
-from ..channels.picking import Picks
-from ..channels.placement import plan_channels
+from ..channels import Montage, Picks, plan_channels
 from ..model.config import PATCH_SECONDS, SFREQ
 from ..model.luna import Luna
 from ..runtime.passes import windows_per_pass
 from ..runtime.runner import Runner
 from ..utils.checks import check_fraction, listing
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from ..utils.helpers import chunks
 from ..windows.annotations import joins_and_gaps, nearest
@@ -28,6 +27,7 @@ from ..windows.windowing import Instance, Windowing, check_instance
 USUAL_SHARE = 0.5
 
 
+@fill_doc
 @verbose
 def reconstruct(
     inst: Instance,
@@ -63,16 +63,10 @@ def reconstruct(
         The times to hide, on the axis of ``inst.times``.
     channels : str | list of str | None
         The names of the channels to hide; with ``span``, only during that.
-    picks, montage
-        Which channels the model sees and where they are; see :func:`resolve_channels`.
-    window : float | None
-        Raw only: the seconds that the model sees at once; 5 by default.
     rng : int | numpy.random.Generator | None
         The seed of the random patches.
     return_mask : bool
         Whether to return which samples were hidden, too.
-    device, verbose
-        As for :func:`embed`.
 
     Returns
     -------
@@ -131,12 +125,7 @@ def reconstruct(
 
 
 def _fill_in(
-    runner: Runner,
-    pieces: list[np.ndarray],
-    hidden: list[np.ndarray],
-    rows: np.ndarray,
-    info: mne.Info,
-    options: Windowing,
+    runner: Runner, pieces: list, hidden: list, rows: np.ndarray, info: mne.Info, options: Windowing
 ) -> None:
     """Replace the hidden samples of equally long pieces in place; ``rows`` are placed channels."""
     with mne.use_log_level("error"):  # what there is to say of the channels has been said
@@ -156,9 +145,8 @@ def _fill_in(
 def _samples_in(span: Any, times: np.ndarray) -> slice:
     if span is None:
         return slice(0, len(times))
-    start, stop = (
-        np.searchsorted(times, np.subtract(span, 1e-9)) if np.shape(span) == (2,) else (0, 0)
-    )
+    is_pair = np.shape(span) == (2,)
+    start, stop = np.searchsorted(times, np.subtract(span, 1e-9)) if is_pair else (0, 0)
     if start >= stop:
         raise ValueError(
             f"span must be a start and an end within {times[0]:g} to {times[-1]:g} s, got {span!r}."

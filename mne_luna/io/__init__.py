@@ -1,1 +1,7 @@
 """Finding and reading recordings, with their sidecars, events and tables."""
+
+from .recording import Recording
+from .search import Data
+from .selection import Filter, Selection
+
+__all__ = ["Data", "Filter", "Recording", "Selection"]

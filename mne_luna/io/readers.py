@@ -7,7 +7,7 @@ from pathlib import Path
 import mne
 import numpy as np
 
-from ..windows.windowing import Instance
+from ..windows import Instance
 
 # In order of preference, where a BIDS recording is there in several formats.
 EXTENSIONS: tuple[str, ...] = (

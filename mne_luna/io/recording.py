@@ -12,7 +12,7 @@ import mne
 import numpy as np
 
 from ..utils.files import file_stamp
-from ..windows.windowing import Instance
+from ..windows.windowing import Instance, fingerprint
 from .events import Event, annotation_rows, at_events, codes_of_names, events_in_rows, mark_damage
 from .readers import EXTENSIONS, read_file
 from .sidecars import apply_sidecars, of_kind
@@ -70,13 +70,9 @@ class Recording:
         """What tells it from all other recordings: a file's path, or a digest of a Raw."""
         if (raw := self.raw) is None:
             return self.name
-        chs = [
-            (c["ch_name"], c["kind"], c["coil_type"], c["loc"].tolist()) for c in raw.info["chs"]
-        ]
         marks = np.ravel(raw.get_annotation_spans()).tolist(), list(raw.annotations.description)
-        keys = "bads", "sfreq", "line_freq", "highpass", "lowpass", "custom_ref_applied"
-        digest = hashlib.sha256(ascii([chs, marks, [raw.info[key] for key in keys]]).encode())
-        size = max(1, 2**22 // len(chs))
+        digest = hashlib.sha256(ascii([fingerprint(raw.info), marks]).encode())
+        size = max(1, 2**22 // raw.info["nchan"])
         for start in range(0, raw.n_times, size):
             digest.update(raw.get_data(start=start, stop=start + size, verbose="error"))
         return f"a Raw with SHA-256 {digest.hexdigest()}"

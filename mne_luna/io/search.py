@@ -93,9 +93,7 @@ def _walk(folder: Path, root: Path) -> Iterator[Recording]:
 
 def _of_file(path: Path, root: Path | None) -> Recording:
     """Return a file that has no sidecars, with the files that may be parts of it."""
-    names = [
-        f"{path.stem}{suffix}" for suffix in (".vmrk", ".eeg", ".fdt") if suffix != path.suffix
-    ]
+    names = [path.stem + end for end in (".vmrk", ".eeg", ".fdt") if end != path.suffix]
     names = [name for name in names if path.with_name(name).exists()]
     names += [f"{path.name}/{inner.name}" for inner in path.glob("*")]
     while path.suffix == ".fif" and path.with_stem(f"{path.stem}-{len(names) + 1}").exists():

@@ -2,15 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 
 from ..utils.checks import check_count, listing
-from ..utils.files import PathLike, file_stamp
+from ..utils.files import file_stamp
 from ..utils.logs import progress_bar, warn
 from .faults import UnusableError
 from .recording import ENTITIES, Recording
@@ -20,7 +20,7 @@ from .tables import plain_label
 
 Filter = str | int | Sequence[str | int] | None
 Result = TypeVar("Result")
-Task = TypeVar("Task")
+Tasks = Mapping[Recording, object]  # the second argument of a function, for each recording
 
 # Less work than this is done before worker processes would have started.
 PARALLEL_FILES = 100
@@ -31,11 +31,7 @@ class Selection:
     """Finds the recordings that pass ``filters``, which has the labels to keep of each entity."""
 
     def __init__(
-        self,
-        data: Data,
-        filters: Sequence[Filter],
-        labels: PathLike | None = None,
-        n_jobs: int | None = None,
+        self, data: Data, filters: Sequence[Filter], labels: Any = None, n_jobs: int | None = None
     ) -> None:
         if n_jobs != -1:
             check_count("n_jobs", n_jobs, optional=True)
@@ -56,12 +52,7 @@ class Selection:
             warn(f"No recording of {listing(sorted(map(str, unused)))} passes the filters.")
 
     def map(
-        self,
-        function: Callable[[Recording, Task], Result],
-        tasks: dict[Recording, Task],
-        message: str,
-        *,
-        parallel: bool = True,
+        self, function: Callable[..., Result], tasks: Tasks, message: str, *, parallel: bool = True
     ) -> dict[Recording, Result]:
         """Return the result for each recording that has one, and note why the others have none."""
         calls = (joblib.delayed(attempt)(function, *task) for task in tasks.items())

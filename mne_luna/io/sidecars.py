@@ -12,7 +12,7 @@ import numpy as np
 
 from ..channels.names import squashed
 from ..utils.checks import listing
-from ..windows.windowing import Instance
+from ..windows import Instance
 from .tables import MISSING, Row, number, read_json, read_table
 
 _BIDS_TYPES = {

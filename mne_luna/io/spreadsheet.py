@@ -71,6 +71,5 @@ def _with_row(recording: Recording, row: Row, table: Path) -> Recording:
         places = [table, recording.path, *([recording.root / "file"] if recording.root else [])]
         paths = [_beside(place, cell) for place in places]
         annotations = next(filter(Path.exists, paths), paths[0])
-    return replace(
-        recording, row=row, entities={**recording.entities, **own}, annotations=annotations
-    )
+    entities = {**recording.entities, **own}
+    return replace(recording, row=row, entities=entities, annotations=annotations)

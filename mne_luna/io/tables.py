@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+from charset_normalizer import from_bytes
 
 from ..utils.checks import listing
 from ..utils.files import atomic_write
@@ -36,9 +36,7 @@ def read_table(
         return []
     nearest: list[str] = []
     for separator in "\t;,":
-        reader = csv.reader(
-            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
-        )
+        reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
         try:
             lines = [[cell.strip() for cell in line] for line in reader]
         except csv.Error as error:
@@ -47,9 +45,7 @@ def read_table(
         for index, line in enumerate(lines[:10]):
             header = list(map(column_key, line))
             if wanted <= set(header):
-                return [
-                    _row(path, header, cells, separator, missing) for cells in lines[index + 1 :]
-                ]
+                return [_row(path, header, row, separator, missing) for row in lines[index + 1 :]]
             if wanted & set(header) and not nearest:
                 nearest = line
     nearest = nearest or text.strip().partition("\n")[0].strip().split("\t")
@@ -149,7 +145,8 @@ class Participants:
 def _text(path: Path) -> str:
     if not path.is_file():
         raise FileNotFoundError(f"{path} is needed, but there is no such file.")
-    text = charset_normalizer.from_bytes(path.read_bytes(), threshold=1, cp_isolation=ENCODINGS)
-    if text.best() is None:
+    fits = from_bytes(path.read_bytes(), threshold=math.inf, cp_isolation=ENCODINGS)
+    if not fits:
         raise ValueError(f"{path} is not text that can be read. Save it as CSV or TSV, in UTF-8.")
-    return unicodedata.normalize("NFKC", str(text.best()))
+    # Nearly any bytes are valid cp1252, and by its looks a short UTF-8 text can pass for that.
+    return unicodedata.normalize("NFKC", str(min(fits, key=lambda fit: fit.encoding == "cp1252")))

@@ -56,13 +56,7 @@ class MLP(nn.Module):
     """Two linear layers around a GELU and, if ``normed``, a LayerNorm."""
 
     def __init__(
-        self,
-        n_in: int,
-        n_hidden: int,
-        n_out: int,
-        *,
-        normed: bool = False,
-        dropout: float = 0.0,
+        self, n_in: int, n_hidden: int, n_out: int, *, normed: bool = False, dropout: float = 0.0
     ) -> None:
         super().__init__()
         self.fc1 = Linear(n_in, n_hidden)
@@ -88,10 +82,7 @@ class Attention(nn.Module):
     def projection(self, which: str) -> tuple[Tensor, Tensor]:
         """Return the (heads, d, width) weight and (heads, d) bias of "q", "k" or "v"."""
         index, shape = "qkv".index(which), (3, self.n_heads, -1)
-        return (
-            self.qkv.weight.unflatten(0, shape)[index],
-            self.qkv.bias.unflatten(0, shape)[index],
-        )
+        return self.qkv.weight.unflatten(0, shape)[index], self.qkv.bias.unflatten(0, shape)[index]
 
     def project(self, x: Tensor, which: str) -> Tensor:
         """Map (..., width) to the (..., heads, d) queries, keys or values."""

@@ -1,6 +1,4 @@
-"""The pretraining objective."""
-
-from typing import NamedTuple
+"""The losses of pretraining and of fine-tuning."""
 
 import torch
 from torch import Tensor
@@ -8,27 +6,14 @@ from torch.nn import functional as F
 
 VISIBLE_WEIGHT = 0.05
 SPECIALISATION_WEIGHT = 0.8
+LABEL_SMOOTHING = 0.1
 
 
-class PretrainingLoss(NamedTuple):
-    """The three unweighted terms and their weighted sum."""
-
-    masked: Tensor
-    visible: Tensor
-    specialisation: Tensor
-    total: Tensor
-
-
-def reconstruction_losses(
-    reconstruction: Tensor, signals: Tensor, mask: Tensor
-) -> tuple[Tensor, Tensor]:
+def reconstruction_losses(guess: Tensor, signals: Tensor, mask: Tensor) -> Tensor:
     """Return the mean SmoothL1 of the masked and of the visible samples of a batch."""
-    errors = F.smooth_l1_loss(reconstruction.float(), signals, reduction="none")
+    errors = F.smooth_l1_loss(guess.float(), signals, reduction="none")
     by_patch = errors.unflatten(-1, (mask.shape[-1], -1)).mean(-1)
-    masked, visible = (
-        (by_patch * chosen).sum() / chosen.sum().clamp(min=1) for chosen in (mask, ~mask)
-    )
-    return masked, visible
+    return torch.stack([(by_patch * x).sum() / x.sum().clamp(min=1) for x in (mask, ~mask)])
 
 
 def specialisation_loss(attention: Tensor) -> Tensor:
@@ -38,11 +23,21 @@ def specialisation_loss(attention: Tensor) -> Tensor:
     return (overlap * off_diagonal).square().mean()
 
 
-def pretraining_loss(
-    reconstruction: Tensor, attention: Tensor, signals: Tensor, mask: Tensor
-) -> PretrainingLoss:
-    """Score the output of ``Luna.reconstruct`` against its input."""
-    masked, visible = reconstruction_losses(reconstruction, signals, mask)
+def pretraining_loss(guess: Tensor, attention: Tensor, signals: Tensor, mask: Tensor) -> Tensor:
+    """Score ``Luna.reconstruct``: the total, then its masked, visible and specialisation terms."""
+    masked, visible = reconstruction_losses(guess, signals, mask)
     specialisation = specialisation_loss(attention)
     total = masked + VISIBLE_WEIGHT * visible + SPECIALISATION_WEIGHT * specialisation
-    return PretrainingLoss(masked, visible, specialisation, total)
+    return torch.stack([total, masked, visible, specialisation])
+
+
+def supervised_loss(kind: str, outputs: Tensor, encoded: Tensor, weights: Tensor) -> Tensor:
+    """Return the weighted mean loss for a kind of targets."""
+    if kind == "classes":
+        smoothing = LABEL_SMOOTHING * (outputs.shape[1] > 2)
+        losses = F.cross_entropy(outputs, encoded, reduction="none", label_smoothing=smoothing)
+    elif kind == "labels":
+        losses = F.binary_cross_entropy_with_logits(outputs, encoded, reduction="none")
+    else:
+        losses = (outputs - encoded).square()
+    return (losses * weights).mean()

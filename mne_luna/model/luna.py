@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from .checkpoint import write_checkpoint
 from .config import PATCH_SAMPLES, LunaConfig
@@ -45,19 +46,15 @@ class Luna(nn.Module):
         super().__init__()
         self.config = config
         self.history: list[dict[str, Any]] = []
-        width, latent_width = config.patch_width, config.latent_width
+        width, latent_width, n_heads = config.patch_width, config.latent_width, 2 * config.n_queries
         self.waveform = WaveformEmbedding(width)
         self.spectrum = SpectrumEmbedding(width)
         self.location = LocationEmbedding(width)
         self.mask_token = learned_vectors(1, 1, width, std=0.02)
         self.channel_attention = ChannelAttention(width, config.n_queries)
         self.mixer = QueryMixer(width)
-        self.blocks = nn.Sequential(
-            *(
-                TemporalBlock(latent_width, 2 * config.n_queries, number)
-                for number in range(1, config.depth + 1)
-            )
-        )
+        blocks = (TemporalBlock(latent_width, n_heads, n + 1) for n in range(config.depth))
+        self.blocks = nn.Sequential(*blocks)
         self.norm = nn.LayerNorm(latent_width)
         self._add_heads()
 
@@ -142,10 +139,9 @@ class Luna(nn.Module):
 
     def with_classifier(self, n_classes: int, n_segments: int) -> "Luna":
         """Return a copy of the encoder, on the CPU, under a new classifier and readout."""
+        config = replace(self.config, decoder=False, n_classes=n_classes, n_segments=n_segments)
         with torch.device("meta"):  # no time is spent on weights that are then replaced
-            model = Luna(
-                replace(self.config, decoder=False, n_classes=n_classes, n_segments=n_segments)
-            )
+            model = Luna(config)
         model._add_heads()
         heads, own = ("decoder.", "classifier.", "readout."), self.state_dict().items()
         encoder = {k: v.to("cpu", copy=True) for k, v in own if not k.startswith(heads)}
@@ -159,16 +155,9 @@ class Luna(nn.Module):
             if isinstance(module, nn.Dropout):
                 module.p = probability
 
+    @fill_doc
     def save(self, fname: PathLike, *, overwrite: bool = False) -> None:
-        """Write a safetensors file that :func:`mne_luna.load_model` reads.
-
-        Parameters
-        ----------
-        fname : path-like
-            The file, by convention ending in ``.safetensors``.
-        overwrite : bool
-            Whether to replace an existing file.
-        """
+        """Write a safetensors file that :func:`mne_luna.load_model` reads."""
         write_checkpoint(fname, self, overwrite=overwrite)
 
     def _add_heads(self) -> None:

@@ -20,7 +20,7 @@ POSITION_JITTER = 0.02
 
 def cut_patches(signals: Tensor) -> Tensor:
     """Cut (B, C, T) signals into (B, S, C, 40) patches."""
-    return signals.unflatten(-1, (signals.shape[-1] // PATCH_SAMPLES, PATCH_SAMPLES)).transpose(1, 2).contiguous()
+    return signals.unflatten(-1, (-1, PATCH_SAMPLES)).transpose(1, 2).contiguous()
 
 
 class PatchConvolution(nn.Module):

@@ -1,13 +1,15 @@
-"""Choosing where and at what precision the model runs."""
+"""Choosing where, at what precision and with which kernels the model runs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
+from torch import Tensor
+from torch.nn import functional as F
 
 from ..utils.checks import check_choice
 from ..utils.logs import warn
-from . import cpu
 
 PRECISIONS = ("float32", "bfloat16", "auto")
 
@@ -38,13 +40,48 @@ def choose_precision(precision: str, device: torch.device) -> str:
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = cpu.has_bfloat16()
+        native = has_bfloat16()
     if precision == "bfloat16" and not native:
         warn(
             f"This {device.type} has no bfloat16 arithmetic, so float32 is both faster and "
             "more exact. Computing in float32."
         )
     return "bfloat16" if native else "float32"
+
+
+def best_cpu_engine() -> str:
+    """Return "onednn" where that multiplies faster than torch's MKL, which spurns AMD's AVX-512."""
+    features = torch.cpu.get_capabilities()
+    is_wide_amd = features.get("avx512_f") and "AMD" in features.get("cpu_name", "")
+    return "onednn" if is_wide_amd and torch.backends.mkldnn.is_available() else "torch"
+
+
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Compute ``F.linear`` as a 1×1 convolution, the way into oneDNN that has gradients."""
+    if x.numel() < 2**14 or torch.is_autocast_enabled("cpu"):
+        return F.linear(x, weight, bias)
+    image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+    kernel = weight[..., None, None]
+    image = torch.mkldnn_convolution(image, kernel, bias, (0, 0), (1, 1), (1, 1), 1)
+    return image.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
+ENGINES = {"torch": F.linear, "onednn": onednn_linear}
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself; emulation is slow."""
+    features = torch.cpu.get_capabilities()
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Free a block so large that glibc reuses smaller ones from then on.
+
+    Otherwise it returns them to the system, and each costs its page faults again.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 def seed_torch(seed: int, device: torch.device) -> None:

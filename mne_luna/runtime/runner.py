@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
 from threading import Event, Lock
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,16 +24,14 @@ from ..utils.checks import check_count
 from ..utils.files import PathLike
 from ..utils.helpers import setting
 from ..utils.logs import progress_bar
-from ..windows.base import Windows
+from ..windows import Windows
 from ..windows.batch import Batch, rebatch
-from . import cpu
-from .devices import choose_device, choose_precision
+from . import devices
 from .passes import inference_batch_size, windows_per_pass
 from .ranks import Ranks
-from .threads import Item, Result, core_workers, map_ahead
+from .threads import Work, core_workers, map_ahead
 from .weights import shared_model
 
-ENGINES = {"torch": torch.nn.functional.linear, "onednn": cpu.onednn_linear}
 # Blocks being prepared at once; each may take a few hundred MB. A GPU needs more to be kept busy.
 MAX_BLOCKS_AHEAD = {"cpu": 4, "cuda": 16}
 GPU_LOADERS = 3
@@ -65,12 +64,12 @@ class Runner:
         check_count("batch_size", batch_size, optional=True)
         self.model, self.ranks, self.batch_size = model, ranks or Ranks(), batch_size
         own_gpu = self.ranks.local_rank if self.ranks.size > 1 else None
-        self.device = choose_device(device, gpu=own_gpu)
-        self.precision = choose_precision(precision, self.device)
+        self.device = devices.choose_device(device, gpu=own_gpu)
+        self.precision = devices.choose_precision(precision, self.device)
         self.on_gpu = self.device.type == "cuda"
-        self.engine = engine or ("onednn" if not self.on_gpu and cpu.prefers_onednn() else "torch")
+        self.engine = engine or ("torch" if self.on_gpu else devices.best_cpu_engine())
         self._stop: Event | None = None  # with several recordings: set once nobody waits any more
-        cpu.keep_freed_memory()
+        devices.keep_freed_memory()
 
     def of(self, model: Luna) -> "Runner":
         """Return a runner like this one for another network."""
@@ -93,11 +92,15 @@ class Runner:
             return weights_digest(self.model)
         return shared_model(self.model, self.device)[1]
 
+    def describe(self) -> dict[str, str]:
+        """Return where and how it computes, as files store that."""
+        return {"device": self.device.type, "precision": self.precision}
+
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Compute at our precision and with our engine, in the current thread."""
         autocast = torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")
-        with autocast, setting(linear_kernel, ENGINES[self.engine]):
+        with autocast, setting(linear_kernel, devices.ENGINES[self.engine]):
             yield
 
     def encode(self, batch: Batch) -> Encoding:
@@ -145,12 +148,12 @@ class Runner:
         return windows.batches(partial(self.on_cores, ahead=ahead))
 
     def map(
-        self, function: Function, items: Iterable[Item], load: Callable[[Item], Batch]
+        self, function: Function, items: Iterable, load: Callable[[Any], Batch]
     ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
         """Load a batch for each item, and yield its ``rows`` with the function's result."""
         _ = self.network  # loaded once, not by each thread
 
-        def stage(item: Item) -> Batch:
+        def stage(item: Any) -> Batch:
             batch = load(item)
             if (batch.positions == batch.positions[:1]).all():  # then one location serves all
                 batch = replace(batch, positions=batch.positions[:1])
@@ -193,12 +196,8 @@ class Runner:
         return batch.map(lambda x: x.to(self.device, non_blocking=True))
 
     def on_cores(
-        self,
-        function: Callable[[Item], Result],
-        items: Iterable[Item],
-        ahead: int = 0,
-        stop: Event | None = None,
-    ) -> Generator[Result, None, None]:
+        self, function: Work, items: Iterable, ahead: int = 0, stop: Event | None = None
+    ) -> Generator:
         """Map lazily and in order, on as many single-threaded workers as torch has threads.
 
         A worker per core keeps its data in that core's cache and never waits for the others
@@ -215,19 +214,13 @@ class Runner:
             yield from map_ahead(pool, function, items, ahead or 2 * n_workers, stop)
 
     def ahead(
-        self,
-        function: Callable[[Item], Result],
-        items: Iterable[Item],
-        n_threads: int,
-        stop: Event | None = None,
-    ) -> Generator[Result, None, None]:
+        self, function: Work, items: Iterable, n_threads: int, stop: Event | None = None
+    ) -> Generator:
         """Map in threads of its own while the caller works on earlier results."""
         with ThreadPoolExecutor(n_threads) as pool:
             yield from map_ahead(pool, function, items, 2 * n_threads, stop)
 
-    def each_recording(
-        self, function: Callable[[Item], Result], items: Iterable[Item], n_items: int
-    ) -> Generator[Result, None, None]:
+    def each_recording(self, function: Work, items: Iterable, n_items: int) -> Generator:
         """Map a function that calls :meth:`run`, with several recordings under way at once."""
         self._stop = Event()
         if not self.on_gpu and n_items >= MANY_PER_CORE * torch.get_num_threads():

@@ -4,30 +4,23 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from functools import cache
-from threading import Barrier, Event
-from typing import TypeVar
+from threading import Barrier
+from typing import Any
 
 import torch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+Work = Callable[[Any], Any]
 
 
-def map_ahead(
-    pool: Executor,
-    function: Callable[[Item], Result],
-    items: Iterable[Item],
-    ahead: int,
-    stop: Event | None,
-) -> Generator[Result, None, None]:
+def map_ahead(pool: Executor, work: Work, items: Iterable, ahead: int, stop: Any) -> Generator:
     """Map lazily and in order, with at most ``ahead`` items in flight.
 
-    However it ends, it sets ``stop`` and waits for the calls under way.
+    However it ends, it sets the event ``stop``, if any, and waits for the calls under way.
     """
-    pending: deque[Future[Result]] = deque()
+    pending: deque[Future] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(work, item))
             if len(pending) >= ahead:
                 yield pending.popleft().result()
         while pending:

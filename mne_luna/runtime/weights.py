@@ -4,7 +4,6 @@ import logging
 import os
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 import mne
 import pooch
@@ -14,6 +13,7 @@ from mne.utils import logger, verbose
 from ..model.checkpoint import read_checkpoint
 from ..model.luna import Luna
 from ..utils.checks import check_choice, listing
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike, atomic_write, file_stamp
 
 REVISION = "999c1af0fd6fbfb43ed47169c61fe9faa49cfe9f"
@@ -24,35 +24,20 @@ LICENCE = (
     "is not a medical device."
 )
 
-
-class Release(NamedTuple):
-    """A file of weights that LUNA's authors published."""
-
-    n_bytes: int
-    sha256: str
-
-
+# The SHA-256 of each file that LUNA's authors published
 RELEASES = {
-    "base": Release(26712092, "482839ad9152b6948ff166d2a1638637c54b4d91f1cefadbce6312831ba9b11d"),
-    "large": Release(162666980, "03e0321a1e1a30dc074f7bfe512a901138200494f7694f31ab633e42b105c0e4"),
-    "huge": Release(1215124820, "7522e85c6403675bff3c1b3856e5e93b724ac0da4d7d0e7e11bfba9a57067346"),
+    "base": "482839ad9152b6948ff166d2a1638637c54b4d91f1cefadbce6312831ba9b11d",
+    "large": "03e0321a1e1a30dc074f7bfe512a901138200494f7694f31ab633e42b105c0e4",
+    "huge": "7522e85c6403675bff3c1b3856e5e93b724ac0da4d7d0e7e11bfba9a57067346",
 }
 MINI = Path(__file__).parents[1] / "data" / "mini.safetensors"
 NAMES = ("mini", *RELEASES)
 
 
+@fill_doc
 @verbose
 def load_model(model: PathLike | Luna = "base", *, verbose: bool | str | int | None = None) -> Luna:
-    """Load a LUNA network.
-
-    Parameters
-    ----------
-    model : "mini" | "base" | "large" | "huge" | path-like | Luna
-        The small model that comes with mne-luna; a size of the released weights, which are
-        downloaded once; or a safetensors file in the released layout or from
-        :meth:`Luna.save`. A loaded model is returned as it is.
-    verbose : bool | str | int | None
-        How much to log, as in MNE.
+    """Load a LUNA network; one that is loaded already is returned as it is.
 
     Returns
     -------
@@ -62,6 +47,7 @@ def load_model(model: PathLike | Luna = "base", *, verbose: bool | str | int | N
     return model if isinstance(model, Luna) else read_checkpoint(find_weights(model), Luna)[0]
 
 
+@fill_doc
 @verbose
 def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None) -> Path:
     """Download released weights, unless they are in the cache.
@@ -73,8 +59,6 @@ def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None
     ----------
     size : "base" | "large" | "huge"
         Which weights: 27 MB, 163 MB or 1.2 GB.
-    verbose : bool | str | int | None
-        How much to log, as in MNE.
 
     Returns
     -------
@@ -82,14 +66,14 @@ def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None
         The file, whose SHA-256 has been checked.
     """
     check_choice("size", size, RELEASES)
-    release, path = RELEASES[size], expected_path(size)
-    if path.is_file() and pooch.file_hash(str(path)) == release.sha256:
+    sha256, path = RELEASES[size], expected_path(size)
+    if path.is_file() and pooch.file_hash(str(path)) == sha256:
         return path
     endpoint = os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
     url = f"{endpoint.rstrip('/')}/PulpBio/LUNA/resolve/{REVISION}/{path.name}"
-    logger.info(f"Downloading {url} ({release.n_bytes / 1e6:.0f} MB)")
+    logger.info(f"Downloading {url}")
     try:
-        _download(url, path, release.sha256)
+        _download(url, path, sha256)
     except OSError as error:  # the errors of requests are among these
         stale = " The file there now has the wrong SHA-256." if path.exists() else ""
         raise OSError(
@@ -102,9 +86,11 @@ def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None
     return path
 
 
-def model_name(model: PathLike | Luna) -> str:
-    """Return a short name for a ``model=`` argument."""
-    return "a loaded model" if isinstance(model, Luna) else Path(model).name
+def model_name(model: PathLike | Luna, *, short: bool = True) -> str:
+    """Return a name for a ``model=`` argument; if ``short``, without its folder."""
+    return (
+        "a loaded model" if isinstance(model, Luna) else str(Path(model).name if short else model)
+    )
 
 
 def cache_folder() -> Path:
@@ -149,15 +135,12 @@ def shared_model(model: PathLike, device: torch.device) -> tuple[Luna, str]:
 def _load(model: str | Path, stamp: object, device: torch.device) -> tuple[Luna, str]:
     checked = RELEASES.get(model) if isinstance(model, str) else None
     network = load_model(model).to(device)
-    return network, checked.sha256 if checked else pooch.file_hash(str(expected_path(model)))
+    return network, checked or pooch.file_hash(str(expected_path(model)))
 
 
 def _download(url: str, path: Path, sha256: str) -> None:
-    download = pooch.HTTPDownloader(
-        progressbar=logger.isEnabledFor(logging.INFO),
-        chunk_size=2**20,
-        timeout=TIMEOUT_SECONDS,
-    )
+    is_loud = logger.isEnabledFor(logging.INFO)
+    download = pooch.HTTPDownloader(is_loud, chunk_size=2**20, timeout=TIMEOUT_SECONDS)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path, overwrite=True) as scratch:
         download(url, str(scratch), None)

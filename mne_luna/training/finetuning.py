@@ -6,14 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..dataset.augmentation import Augmentation
-from ..dataset.splits import Split
-from ..dataset.windowset import WindowSet
+from ..dataset import Augmentation, Split, WindowSet
 from ..model.config import SIZES
+from ..model.losses import supervised_loss
 from ..model.luna import Luna
-from ..windows.batch import Batch
+from ..windows import Batch
 from .options import FinetuningOptions
-from .targets import Targets
 from .task import Task
 
 
@@ -21,17 +19,11 @@ class Finetuning(Task):
     """The loss of the model's outputs; training batches have a random subset of the channels."""
 
     def __init__(
-        self,
-        model: Luna,
-        windows: WindowSet,
-        split: Split,
-        targets: Targets,
-        options: FinetuningOptions,
-        n_ranks: int,
+        self, model: Luna, windows: WindowSet, split: Split, options: FinetuningOptions, ranks: int
     ) -> None:
         augmentation = Augmentation(options.min_channels)
-        super().__init__(model, windows, split, augmentation, options.training(), n_ranks)
-        self._targets, self._decay, y = targets, options.layer_decay, windows.label
+        super().__init__(model, windows, split, augmentation, options.training(), ranks)
+        targets, self._decay, y = windows.targets, options.layer_decay, windows.label
         self._y, self._weights = targets.encode(y), np.zeros(y.shape, np.float32)
         for rows in split[:2]:
             self._weights[rows] = targets.weights(y[rows], balanced=bool(options.class_weight))
@@ -45,7 +37,7 @@ class Finetuning(Task):
         outputs = self.model.classify(batch.signals, batch.positions).float()
         truth = (torch.from_numpy(x[batch.rows]) for x in (self._y, self._weights))
         y, weights = (x.to(outputs.device, non_blocking=True) for x in truth)
-        return self._targets.loss(outputs, y, weights)[None]
+        return supervised_loss(self.windows.targets.kind, outputs, y, weights)[None]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Slow each block by ``layer_decay`` against the next, and the first stages once more."""

@@ -1,15 +1,18 @@
 """The training loop: when to step, validate, save and stop."""
 
 import itertools
+import logging
 import math
+import sys
 import time
+from collections import deque
 from contextlib import closing
 from typing import Any
 
 from mne.utils import logger
+from tqdm.auto import tqdm
 
 from ..runtime.runner import Runner
-from .display import Display
 from .records import Progress, Records, restore
 from .signals import deferred_signals
 from .step import Stepper, check_finite
@@ -43,17 +46,18 @@ class Run:
             limit += progress.seconds
         start = time.perf_counter() - progress.seconds
         steps = itertools.islice(itertools.count(), progress.step, self.n_steps)
-        n_loaders = 4 if self.runner.on_gpu else 1
+        n_loaders, recent = 4 if self.runner.on_gpu else 1, deque[tuple[float, ...]](maxlen=20)
         with (
             deferred_signals() as signals,
             closing(self.runner.ahead(self.stepper.load, steps, n_loaders)) as batches,
-            Display(self._share_done(progress.step)) as display,
+            _progress_bar(self._share_done(progress.step)) as bar,
         ):
             for some in batches:
                 learning_rate = self.options.learning_rate_at(self._share_done(progress.step + 0.5))
                 sums = self.stepper.step(progress.step, some, learning_rate)
                 clock = (time.perf_counter() - start) * self.ranks.is_first
                 *sums, count, seconds, stopped = self.ranks.add_up([*sums, clock, len(signals)])
+                recent.append((sums[0], count, seconds - progress.seconds))
                 progress.step, progress.seconds = progress.step + 1, seconds
                 progress.finished = self._share_done(progress.step) >= 1
                 row = {term: s / count for term, s in zip(self.task.terms, sums, strict=True)}
@@ -61,7 +65,8 @@ class Run:
                 row |= self._validate() if due else {}
                 last = progress.finished or bool(stopped) or seconds >= limit
                 self._record(row | {"rate": learning_rate}, save=due or last)
-                display.update(self._share_done(progress.step), progress, row["loss"], count)
+                bar.set_description_str(self._status(*map(sum, zip(*recent, strict=True))), False)
+                bar.update(min(1, self._share_done(progress.step)) - bar.n)
                 if last:
                     break
             self.ranks.add_up([0])  # no rank goes on to read the model before it is written
@@ -85,6 +90,11 @@ class Run:
             return step / self.n_steps
         assert self.options.max_minutes
         return self.progress.seconds / (60 * self.options.max_minutes)
+
+    def _status(self, loss: float, n_windows: float, seconds: float) -> str:
+        step, best = self.progress.step, self.progress.best_loss
+        losses = f"loss {loss / n_windows:.4f}" + (f" (validation {best:.4f})" if best else "")
+        return f"step {step}, {losses}, {n_windows / seconds:.0f} windows/s"
 
     def _validate(self) -> dict[str, Any]:
         """Score the model, keep it if it is the best so far, and see if patience is over."""
@@ -112,3 +122,12 @@ class Run:
             if progress.step and progress.best_step is None:  # there has been no validation
                 self.records.write_best(self.task.model)
             self.records.write_state(progress, self.task.model, self.stepper.optimizer)
+
+
+def _progress_bar(share_done: float) -> tqdm:
+    """Return a bar of the share done and the time left, for MNE's INFO level."""
+    form = "{percentage:3.0f}%|{bar}| {remaining} left, {desc}"
+    pause = 0.5 if sys.stderr.isatty() else 10  # keeps a cluster's logs short
+    options = {"mininterval": pause, "maxinterval": 60, "miniters": 0, "smoothing": 0}
+    is_quiet = not logger.isEnabledFor(logging.INFO)
+    return tqdm(total=1.0, initial=share_done, bar_format=form, disable=is_quiet, **options)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..dataset.augmentation import Augmentation
+from ..dataset import Augmentation
 from ..model.config import PATCH_SAMPLES
 from ..model.losses import pretraining_loss, reconstruction_losses
 from ..windows.batch import Batch, random_mask
@@ -23,8 +23,8 @@ class Pretraining(Task):
         signals, mask = batch.signals, batch.mask
         outputs = self.model.reconstruct(signals, batch.positions, mask, batch.name_rows)
         loss = pretraining_loss(*outputs, signals, mask)
-        zero = reconstruction_losses(torch.zeros_like(signals), signals, mask)[0]
-        return torch.stack([loss.total, loss.masked, loss.visible, loss.specialisation, zero])
+        zero = reconstruction_losses(torch.zeros_like(signals), signals, mask)[:1]
+        return torch.cat([loss, zero])
 
     def weight(self, batch: Batch) -> float:
         if self.augmentation == Augmentation():

@@ -4,7 +4,7 @@ import copy
 import csv
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -101,9 +101,8 @@ class Records:
             return self._rows.append(row)
         with (self.folder / LOG).open("a", newline="") as file:
             cells = [f"{x:.6g}" if isinstance(x, float) else x for x in row.values()]
-            csv.writer(file, lineterminator="\n").writerows(
-                [cells] if file.tell() else [row, cells]
-            )
+            lines: list[Iterable[object]] = [cells] if file.tell() else [list(row), cells]
+            csv.writer(file, lineterminator="\n").writerows(lines)
 
     def log(self) -> np.ndarray | None:
         """Return the columns of a log in memory by name."""

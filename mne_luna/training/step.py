@@ -12,7 +12,7 @@ from ..model import noise
 from ..runtime.devices import seed_torch
 from ..runtime.passes import windows_per_pass
 from ..runtime.runner import Runner
-from ..windows.batch import Batch
+from ..windows import Batch
 from .task import Task
 
 WEIGHT_DECAY = 0.05

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from ..dataset.augmentation import Augmentation
+from ..dataset import Augmentation, Split, WindowSet
 from ..dataset.sampling import Sampler
-from ..dataset.splits import Split
-from ..dataset.windowset import WindowSet
 from ..model.luna import Luna
-from ..windows.batch import Batch
+from ..windows import Batch
 from .options import TrainingOptions
 
 

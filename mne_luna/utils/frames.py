@@ -41,11 +41,8 @@ def _column_to_dict(column: Any) -> dict[str, Any]:
     if column.dtype == "category":
         array = column.array
         categories = _column_to_dict(array.categories)
-        return stored | {
-            "values": array.codes.tolist(),
-            "categories": categories,
-            "ordered": bool(array.ordered),
-        }
+        values = {"values": array.codes.tolist(), "ordered": bool(array.ordered)}
+        return stored | values | {"categories": categories}
     return stored | {"values": [_plain(value, column.name) for value in column]}
 
 
@@ -54,10 +51,7 @@ def _column_from_dict(stored: dict[str, Any]) -> "pd.Series":
     values, dtype = stored["values"], stored["dtype"]
     if dtype == "category":
         categories = _column_from_dict(stored["categories"]).rename(None)
-        values, dtype = (
-            pd.Categorical.from_codes(values, categories, stored["ordered"]),
-            None,
-        )
+        values, dtype = pd.Categorical.from_codes(values, categories, stored["ordered"]), None
     elif dtype.startswith("interval"):
         values = [value and pd.Interval(*value) for value in values]
     name = stored["name"]

@@ -1,11 +1,14 @@
-"""Two small things that the standard library lacks."""
+"""Small things that the standard library lacks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from dataclasses import fields
+from typing import Any, TypeVar
 
 import numpy as np
+
+Options = TypeVar("Options")
 
 
 @contextmanager
@@ -21,3 +24,9 @@ def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
 def chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
     """Cut an array into pieces of a size, and a last one of what remains."""
     return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def options_in(arguments: Mapping[str, Any], kind: type[Options]) -> Options:
+    """Return a dataclass of those of a call's arguments that it has fields for."""
+    names = (field.name for field in fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: arguments[name] for name in names if name in arguments})

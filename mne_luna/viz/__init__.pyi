@@ -1,18 +1,9 @@
-from .channels import plot_channels
-from .embeddings import plot_embeddings, plot_embeddings_over_time
-from .queries import plot_queries, plot_queries_over_time
-from .reconstruction import plot_reconstruction
-from .scores import plot_confusion, plot_roc
-from .training import plot_training
-
-__all__ = [
-    "plot_channels",
-    "plot_confusion",
-    "plot_embeddings",
-    "plot_embeddings_over_time",
-    "plot_queries",
-    "plot_queries_over_time",
-    "plot_reconstruction",
-    "plot_roc",
-    "plot_training",
-]
+from .channels import plot_channels as plot_channels
+from .embeddings import (
+    plot_embeddings as plot_embeddings,
+    plot_embeddings_over_time as plot_embeddings_over_time,
+)
+from .queries import plot_queries as plot_queries, plot_queries_over_time as plot_queries_over_time
+from .reconstruction import plot_reconstruction as plot_reconstruction
+from .scores import plot_confusion as plot_confusion, plot_roc as plot_roc
+from .training import plot_training as plot_training

@@ -1,15 +1,16 @@
-"""Making and finishing figures. Matplotlib is imported only when one is drawn."""
+"""Making and finishing figures."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from ..utils.helpers import setting
 
 MAX_LEGEND = 20
 MAX_LABEL = 40
@@ -17,31 +18,22 @@ MAX_LABEL = 40
 _off_screen = ContextVar("off_screen", default=False)
 
 
-@contextmanager
-def off_screen() -> Iterator[None]:
+def off_screen() -> AbstractContextManager[None]:
     """Make figures for files: pyplot never hears of them, so no window or notebook shows them."""
-    token = _off_screen.set(True)
-    try:
-        yield
-    finally:
-        _off_screen.reset(token)
+    return setting(_off_screen, True)
 
 
 def get_axes(
-    axes: "Axes | Sequence[Axes] | None",
+    axes: Axes | Sequence[Axes] | None,
     size: tuple[float, float],
     shape: tuple[int, int] = (1, 1),
     **sharing: Any,
-) -> "list[Axes]":
+) -> list[Axes]:
     """Return the user's axes as a list, or else those of a new figure."""
     if axes is None:
-        if _off_screen.get():
-            from matplotlib.figure import Figure as new_figure
-        else:
-            from matplotlib.pyplot import figure as new_figure  # type: ignore[assignment]
         # In quarter inches: mne.Report shears a figure whose pixels come to 1019.99.
         size = round(4 * size[0]) / 4, round(4 * size[1]) / 4
-        figure = new_figure(figsize=size, layout="constrained")
+        figure = (Figure if _off_screen.get() else plt.figure)(figsize=size, layout="constrained")
         return list(figure.subplots(*shape, squeeze=False, **sharing).flat)
     given = list(np.ravel(np.array(axes, object)))
     if len(given) != shape[0] * shape[1]:
@@ -49,13 +41,10 @@ def get_axes(
     return given
 
 
-def finish(axes: "Axes", show: bool) -> "Figure":
+def finish(axes: Axes, show: bool) -> Figure:
     """Show the figure of some axes if asked, and return it."""
-    if show:
-        import matplotlib.pyplot as plt
-
-        if plt.get_backend().lower() != "agg":
-            plt.show()
+    if show and plt.get_backend().lower() != "agg":
+        plt.show()
     figure = axes.get_figure(root=True)
     assert figure is not None
     return figure
@@ -68,7 +57,7 @@ def literal(text: object) -> str:
 
 
 def add_legend(
-    axes: "Axes", handles: Sequence[Any], labels: Sequence[object], title: str = ""
+    axes: Axes, handles: Sequence[Any], labels: Sequence[object], title: str = ""
 ) -> None:
     """Put a legend beside the axes, unless it would be too long to read."""
     if len(labels) > MAX_LEGEND:
@@ -82,9 +71,7 @@ def add_legend(
 
 def palette(n_colours: int) -> list[Any]:
     """Return colours that can be told apart, as far as there are so many."""
-    from matplotlib import colormaps
-
     if n_colours > 20:
-        return list(colormaps["turbo"](np.linspace(0.05, 0.95, n_colours)))
-    paired = colormaps["tab20"](np.arange(20))
+        return list(plt.colormaps["turbo"](np.linspace(0.05, 0.95, n_colours)))
+    paired = plt.colormaps["tab20"](np.arange(20))
     return [*paired[::2], *paired[1::2]][:n_colours]

@@ -1,26 +1,33 @@
 """Channels on a head."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import mne
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
-from .canvas import finish, get_axes
-from .head import draw_head, flatten_head, label_points
+from ..utils.docs import fill_doc
+from .canvas import add_legend, finish, get_axes, palette
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from ..channels.table import Channels
 
 
+# The template's centre in the head frame. The outline is drawn at its height.
+HEAD_CENTRE = np.array([0.0, 0.015, 0.03])
+MAX_RADIUS = 1.4  # of the outline's; beyond lie only midpoints inside the head, like the ears'
+
+
+@fill_doc
 def plot_channels(
     channels: "Channels",
     *,
     show_names: bool | None = None,
-    axes: "Axes | None" = None,
+    axes: Axes | None = None,
     show: bool = True,
-) -> "Figure":
+) -> Figure:
     """Draw channels on a head seen from above, coloured by where their positions came from.
 
     Parameters
@@ -29,24 +36,27 @@ def plot_channels(
         From :func:`mne_luna.resolve_channels`, or ``emb.channels``.
     show_names : bool | None
         Whether to label the channels; by default, if there are at most 70.
-    axes : Axes | None
-        Where to draw; by default, in a new figure.
-    show : bool
-        Whether to show the figure.
-
-    Returns
-    -------
-    fig : Figure
     """
-    (axes,) = get_axes(axes, (6, 6))
-    draw_head(axes)
-    points = flatten_head(channels.positions)
-    kinds = [source.partition(":")[0] for source in channels.sources]
-    for kind in dict.fromkeys(kinds):
-        x, y = points[np.array(kinds) == kind].T
-        axes.scatter(x, y, s=22, label=f"from {kind}", zorder=3)
-    if len(channels) <= 70 if show_names is None else show_names:
-        label_points(axes, channels.ch_names, points)
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3)
+    (axes,) = get_axes(axes, (7, 6))
+    kinds, which = np.unique([source.partition(":")[0] for source in channels.sources], False, True)
+    colours, is_few = palette(len(kinds)), len(channels) <= 70
+    named = np.full(len(channels), is_few if show_names is None else show_names)
+    draw_sensors(axes, channels, named).set(color=[colours[i] for i in which])
+    handles = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
+    add_legend(axes, handles, kinds.tolist(), "from")
     axes.set_title(channels.summary())
     return finish(axes, show)
+
+
+def draw_sensors(axes: Axes, channels: "Channels", named: np.ndarray) -> Any:
+    """Draw MNE's head, of radius 1, with the names of some channels; return the dots."""
+    info = mne.create_info(channels.ch_names, 1.0, "eeg")
+    for ch, (x, y, z) in zip(info["chs"], channels.positions - HEAD_CENTRE, strict=True):
+        tilt, turn = min(np.arctan2(np.hypot(x, y), z), MAX_RADIUS * np.pi / 2), np.arctan2(y, x)
+        ch["loc"][:3] = np.sin(tilt) * np.cos(turn), np.sin(tilt) * np.sin(turn), np.cos(tilt)
+    mne.viz.plot_sensors(info, axes=axes, sphere=1.0, linewidth=0, show=False, verbose="error")
+    dots: Any = axes.collections[-1]
+    style: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "parse_math": False}
+    for i in np.flatnonzero(named):
+        axes.annotate(channels.ch_names[i], dots.get_offsets()[i], (0, 6), size=7, **style)
+    return dots

@@ -3,29 +3,31 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from ..utils.checks import check_choice, check_count, listing
+from ..utils.docs import fill_doc
 from .canvas import MAX_LEGEND, add_legend, finish, get_axes, literal, palette
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from ..inference.embeddings import Embeddings
 
 MAX_POINTS = {"pca": 20_000, "tsne": 3000}
 
 
+@fill_doc
 def plot_embeddings(
     emb: "Embeddings",
     *,
     method: str = "pca",
     color: str | ArrayLike | None = None,
     rng: int | np.random.Generator | None = 0,
-    axes: "Axes | None" = None,
+    axes: Axes | None = None,
     show: bool = True,
-) -> "Figure":
+) -> Figure:
     """Draw each row as a point on a map.
 
     Parameters
@@ -40,14 +42,6 @@ def plot_embeddings(
         varies.
     rng : int | numpy.random.Generator | None
         The seed of t-SNE, and of the choice of rows.
-    axes : Axes | None
-        Where to draw; by default, in a new figure.
-    show : bool
-        Whether to show the figure.
-
-    Returns
-    -------
-    fig : Figure
     """
     check_choice("method", method, MAX_POINTS)
     name, values = _colouring(emb, color)
@@ -69,9 +63,10 @@ def plot_embeddings(
     return finish(axes, show)
 
 
+@fill_doc
 def plot_embeddings_over_time(
-    emb: "Embeddings", *, n_components: int = 3, axes: "Axes | None" = None, show: bool = True
-) -> "Figure":
+    emb: "Embeddings", *, n_components: int = 3, axes: Axes | None = None, show: bool = True
+) -> Figure:
     """Draw the principal components of one recording's rows along time.
 
     A bar below shows each row's event, or the annotation over its middle.
@@ -82,14 +77,6 @@ def plot_embeddings_over_time(
         Of one recording, with at least three rows.
     n_components : int
         How many components to draw.
-    axes : Axes | None
-        Where to draw; by default, in a new figure.
-    show : bool
-        Whether to show the figure.
-
-    Returns
-    -------
-    fig : Figure
     """
     check_count("n_components", n_components)
     if len(set(emb.entities.get("file", ()))) > 1:
@@ -102,19 +89,15 @@ def plot_embeddings_over_time(
     is_regular = emb.conditions is None
     breaks = np.flatnonzero(is_regular & (np.diff(starts) > 1.5 * np.median(np.diff(starts)))) + 1
     times = np.insert((starts + ends) / 2, breaks, np.nan)
-    handles: list[Any] = axes.plot(
-        times, np.insert(components, breaks, np.nan, 0), ".-", ms=3, lw=1
-    )
+    handles: list[Any] = axes.plot(times, np.insert(components, breaks, np.nan, 0), ".-", ms=3)
     labels = [f"PC {i + 1} ({share:.0%})" for i, share in enumerate(shares)]
     named = emb.annotations if is_regular else emb.conditions
     marks = np.array([]) if named is None else named[order]
     kinds = sorted(set(marks.tolist()) - {""})[: max(0, MAX_LEGEND - len(labels))]
     for kind, colour in zip(kinds, palette(len(labels) + len(kinds))[len(labels) :], strict=True):
         spans = np.column_stack([starts, ends - starts])[marks == kind].tolist()
-        bars = axes.broken_barh(
-            spans, (0, 0.05), color=colour, transform=axes.get_xaxis_transform()
-        )
-        handles.append(bars)
+        place = axes.get_xaxis_transform()
+        handles.append(axes.broken_barh(spans, (0, 0.05), color=colour, transform=place))
     low, high = components.min(), components.max() + 1e-9
     axes.set(xlabel="time (s)", ylabel="embedding", ylim=(1.12 * low - 0.12 * high, 1.05 * high))
     add_legend(axes, handles, [*labels, *kinds])
@@ -160,21 +143,14 @@ def _colouring(emb: "Embeddings", color: Any) -> tuple[str, np.ndarray]:
     return color, columns[color]
 
 
-def _scatter(axes: "Axes", points: np.ndarray, values: np.ndarray, name: str) -> None:
-    from matplotlib.lines import Line2D
-
-    style: dict[str, Any] = {
-        "s": np.clip(6000 / len(points), 3, 24),
-        "linewidths": 0,
-        "alpha": 0.85,
-    }
+def _scatter(axes: Axes, points: np.ndarray, values: np.ndarray, name: str) -> None:
+    style: dict[str, Any] = {"s": np.clip(6000 / len(points), 3, 24), "lw": 0, "alpha": 0.85}
     is_number = values.dtype.kind in "iuf"
     if is_number and (name == "time" or len(np.unique(values)) > 10):
         colours = axes.scatter(points[:, 0], points[:, 1], c=values, plotnonfinite=True, **style)
         colours.set_cmap(colours.get_cmap().with_extremes(bad="0.8"))
-        axes.figure.colorbar(
-            colours, ax=axes, label="time (s)" if name == "time" else literal(name)
-        )
+        label = "time (s)" if name == "time" else literal(name)
+        axes.figure.colorbar(colours, ax=axes, label=label)
         return
     kinds, which = np.unique(values if is_number else values.astype(str), return_inverse=True)
     shades = np.array(palette(len(kinds)))

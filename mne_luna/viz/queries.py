@@ -5,47 +5,39 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.interpolate import RBFInterpolator
+from scipy.spatial import KDTree
 
 from ..utils.checks import check_count
+from ..utils.docs import fill_doc
 from .canvas import finish, get_axes, literal
-from .head import MAX_RADIUS, draw_head, flatten_head, label_points
+from .channels import MAX_RADIUS, draw_sensors
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from ..inference.queries import QueryMaps
 
 MIN_FOR_SURFACE = 8  # between fewer channels, a surface would be made up
 SCALE = "attention (1 = even)"
 
 
+@fill_doc
 def plot_queries(
-    maps: "QueryMaps", *, axes: "Sequence[Axes] | None" = None, show: bool = True
-) -> "Figure":
+    maps: "QueryMaps", *, axes: Sequence[Axes] | None = None, show: bool = True
+) -> Figure:
     """Draw each query's mean attention as a topomap; with under 8 channels, as dots.
 
     Parameters
     ----------
     maps : QueryMaps
         From :func:`mne_luna.query_maps`.
-    axes : list of Axes | None
-        One for each query; by default, in a new figure.
-    show : bool
-        Whether to show the figure.
-
-    Returns
-    -------
-    fig : Figure
     """
-    from scipy.interpolate import RBFInterpolator
-    from scipy.spatial import KDTree
-
     means = maps.average() * len(maps.channels)
     n_rows = math.ceil(len(means) / 4) if len(means) % 2 == 0 and len(means) <= 8 else 1
     shape = n_rows, len(means) // n_rows
     panels = get_axes(axes, (2.3 * shape[1] + 1, 2.5 * shape[0]), shape)
-    points = flatten_head(maps.channels.positions)
+    points = np.array(draw_sensors(Figure().subplots(), maps.channels, np.array([])).get_offsets())
     style: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": means.max()}
     on_scalp = np.linalg.norm(points, axis=1) < 0.99 * MAX_RADIUS
     on_scalp &= len(np.unique(points[on_scalp].round(3), axis=0)) >= MIN_FOR_SURFACE
@@ -58,32 +50,30 @@ def plot_queries(
         is_far = KDTree(known[0]).query(grid)[0] > 0.65  # from every channel
         surfaces[is_far | (np.linalg.norm(grid, axis=1) > radius)] = np.nan
         style["vmax"] = known[1].max()
-    apart = np.flatnonzero(~on_scalp)
     for query, panel in enumerate(panels):
+        sensors = draw_sensors(panel, maps.channels, ~on_scalp)
+        sensors.set(color="white", sizes=[250 / (40 + len(points))])
         if on_scalp.any():
             image, extent = surfaces[:, query].reshape(len(side), -1), (-radius, radius) * 2
             panel.imshow(image, origin="lower", extent=extent, **style)
-            x, y = points[on_scalp].T
-            panel.scatter(x, y, s=4 if len(points) <= 70 else 1, c="white", linewidths=0)
-        x, y = points[apart].T
-        dots = panel.scatter(x, y, s=120, c=means[query, apart], zorder=3, **style)
-        label_points(panel, [maps.channels.ch_names[i] for i in apart], points[apart], lift=7)
-        reach = max(1.15, np.abs(points).max() + 0.2)
+        x, y = points[~on_scalp].T
+        dots = panel.scatter(x, y, s=100, c=means[query, ~on_scalp], zorder=3, **style)
+        reach = max(1.2, np.abs(points).max() + 0.2)
         panel.set(xlim=(-reach, reach), ylim=(-reach, reach))
-        draw_head(panel, "0.7" if on_scalp.any() else "0.3")
         panel.set_title(f"query {query + 1}")
     extend = "max" if means.max() > style["vmax"] else "neither"
     panels[0].figure.colorbar(dots, ax=panels, label=SCALE, shrink=0.8, extend=extend)
     return finish(panels[0], show)
 
 
+@fill_doc
 def plot_queries_over_time(
     maps: "QueryMaps",
     *,
     index: int | None = None,
-    axes: "Sequence[Axes] | None" = None,
+    axes: Sequence[Axes] | None = None,
     show: bool = True,
-) -> "Figure":
+) -> Figure:
     """Draw each query's attention by channel and time, with the channels from front to back.
 
     Parameters
@@ -93,14 +83,6 @@ def plot_queries_over_time(
     index : int | None
         The one epoch or window to draw, patch by patch. By default, epochs are averaged, and
         the windows of a Raw are drawn along the recording, each as its mean.
-    axes : list of Axes | None
-        One for each query; by default, in a new figure.
-    show : bool
-        Whether to show the figure.
-
-    Returns
-    -------
-    fig : Figure
     """
     values, edges = _course(maps, index)
     n_queries, n_channels = values.shape[1:]

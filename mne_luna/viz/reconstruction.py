@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ..utils.checks import check_positive, listing
+from ..utils.docs import fill_doc
 from .canvas import add_legend, finish, get_axes, literal
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from ..windows.windowing import Instance
 
 MAX_CHANNELS = 8
 
 
+@fill_doc
 def plot_reconstruction(
     inst: "Instance",
     reconstruction: "Instance",
@@ -25,9 +26,9 @@ def plot_reconstruction(
     start: float | None = None,
     duration: float = 5.0,
     index: int = 0,
-    axes: "Axes | None" = None,
+    axes: Axes | None = None,
     show: bool = True,
-) -> "Figure":
+) -> Figure:
     """Draw the original signals, and over them what the model put in place of hidden samples.
 
     Parameters
@@ -42,33 +43,23 @@ def plot_reconstruction(
         The most seconds to draw.
     index : int
         Which epoch to draw.
-    axes : Axes | None
-        Where to draw; by default, in a new figure.
-    show : bool
-        Whether to show the figure.
-
-    Returns
-    -------
-    fig : Figure
     """
     check_positive("duration", duration)
     if inst.ch_names != reconstruction.ch_names or len(inst.times) != len(reconstruction.times):
         raise ValueError(
             "The two differ in channels or times. Pass the data and their reconstruction."
         )
-    if absent := [
-        name
-        for name in np.atleast_1d([] if picks is None else picks).tolist()
-        if name not in inst.ch_names
-    ]:
+    names = inst.ch_names if picks is None else np.atleast_1d(picks).tolist()
+    if absent := [name for name in names if name not in inst.ch_names]:
         raise ValueError(f"picks must be names of channels, but {listing(absent)} is none.")
-    original, filled = (_samples(one, picks, index) for one in (inst, reconstruction))
+    both = (one[index] if hasattr(one, "events") else one for one in (inst, reconstruction))
+    original, filled = (one.get_data(names).reshape(len(names), -1) for one in both)
     hidden = (original != filled) & ~np.isnan(filled)
     if not hidden.any():
         raise ValueError(
             "Nothing is hidden in these channels. Pass other picks=, or another index=."
         )
-    times, names = inst.times, inst.ch_names if picks is None else list(np.atleast_1d(picks))
+    times = inst.times
     start = max(times[0], times[hidden.any(0).argmax()] - 1) if start is None else start
     shown = (times >= start) & (times <= start + duration)
     rows = np.arange(len(names)) if picks is not None else np.flatnonzero(hidden[:, shown].any(1))
@@ -92,15 +83,7 @@ def plot_reconstruction(
     for row, where in enumerate(hidden):
         band = axes.fill_between(times[shown], -row - 0.5, -row + 0.5, where, color="0.92", lw=0)
     axes.set_yticks(-np.arange(len(rows)), [literal(names[row]) for row in rows])
-    axes.set(
-        xlabel="time (s)",
-        xlim=times[shown][[0, -1]],
-        ylabel=f"a row is {1e6 * spacing:.3g} µV high",
-    )
+    height = f"a row is {1e6 * spacing:.3g} µV high"
+    axes.set(xlabel="time (s)", xlim=times[shown][[0, -1]], ylabel=height)
     add_legend(axes, [*handles, band], ["original", "reconstruction", "hidden"])
     return finish(axes, show)
-
-
-def _samples(inst: "Instance", picks: Sequence[str] | None, index: int) -> np.ndarray:
-    one = inst[index] if hasattr(inst, "events") else inst
-    return one.get_data(inst.ch_names if picks is None else picks).reshape(-1, len(inst.times))

@@ -1,27 +1,28 @@
 """How well predictions agree with the truth."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
+from sklearn.metrics import ConfusionMatrixDisplay, RocCurveDisplay, confusion_matrix
 
 from ..utils.checks import listing
+from ..utils.docs import fill_doc
 from .canvas import add_legend, finish, get_axes, literal, palette
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
-
+@fill_doc
 def plot_confusion(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
     classes: Sequence[Any] | None = None,
-    axes: "Axes | None" = None,
+    axes: Axes | None = None,
     show: bool = True,
-) -> "Figure":
+) -> Figure:
     """Draw what each class was taken for, in counts, shaded by the share of that class.
 
     Parameters
@@ -30,43 +31,35 @@ def plot_confusion(
         The true and the predicted classes.
     classes : list | None
         Their order; by default, sorted.
-    axes : Axes | None
-        Where to draw; by default, in a new figure.
-    show : bool
-        Whether to show the figure.
-
-    Returns
-    -------
-    fig : Figure
     """
-    from sklearn.metrics import confusion_matrix
-
     names = _class_names(np.union1d(y_true, y_pred), classes)
     counts = confusion_matrix(y_true, y_pred, labels=names)
     shares = counts / np.maximum(1, counts.sum(1, keepdims=True))
     side = min(10, 3.2 + 0.25 * len(names))
     (axes,) = get_axes(axes, (side + 1, side))
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(counts) if len(names) <= 20 else ():
-        colour = "white" if shares[row, column] > 0.55 else "black"
-        axes.text(column, row, str(count), ha="center", va="center", color=colour)
     labels = list(map(literal, names))
-    is_crowded = sum(map(len, labels)) > 25
-    axes.set_xticks(range(len(names)), labels, rotation=90 * is_crowded)
-    axes.set_yticks(range(len(names)), labels)
-    axes.set(xlabel="predicted", ylabel="true")
-    axes.figure.colorbar(image, ax=axes, label="share of the true class", shrink=0.8)
+    shown = ConfusionMatrixDisplay(shares, display_labels=labels).plot(
+        ax=axes,
+        cmap="Blues",
+        include_values=len(names) <= 20,
+        xticks_rotation=90 * (sum(map(len, labels)) > 25),
+        im_kw={"vmin": 0, "vmax": 1},
+    )
+    for cell, text in np.ndenumerate(shown.text_) if len(names) <= 20 else ():
+        text.set(text=str(counts[cell]), color="white" if shares[cell] > 0.55 else "black")
+    shown.im_.colorbar.set_label("share of the true class")
     return finish(axes, show)
 
 
+@fill_doc
 def plot_roc(
     y_true: ArrayLike,
     probabilities: ArrayLike,
     *,
     classes: Sequence[Any] | None = None,
-    axes: "Axes | None" = None,
+    axes: Axes | None = None,
     show: bool = True,
-) -> "Figure":
+) -> Figure:
     """Draw the ROC curve of the second of two classes, or of each class against the rest.
 
     Parameters
@@ -77,17 +70,7 @@ def plot_roc(
         As from ``predict_proba``.
     classes : list | None
         The class of each column, as in ``classes_``; by default, the sorted true classes.
-    axes : Axes | None
-        Where to draw; by default, in a new figure.
-    show : bool
-        Whether to show the figure.
-
-    Returns
-    -------
-    fig : Figure
     """
-    from sklearn.metrics import auc, roc_curve
-
     truth, scores = np.asarray(y_true), np.asarray(probabilities)
     names = _class_names(np.unique(truth), classes)
     if scores.shape != (len(truth), len(names)):
@@ -96,14 +79,13 @@ def plot_roc(
             f"classes=, got {scores.shape}."
         )
     (axes,) = get_axes(axes, (6, 4))
+    axes.set_prop_cycle(color=palette(len(names)))
     lines, labels = axes.plot([0, 1], [0, 1], ":", color="0.5"), ["chance (0.50)"]
-    for column, colour in zip(
-        range(len(names) == 2, len(names)), palette(len(names)), strict=False
-    ):
-        if 0 < np.mean(truth == names[column]) < 1:
-            false, true, _ = roc_curve(truth == names[column], scores[:, column])
-            lines += axes.plot(false, true, color=colour)
-            labels.append(f"{str(names[column])[:30]} ({auc(false, true):.2f})")
+    for name, own in [*zip(names, scores.T, strict=True)][len(names) == 2 :]:
+        if 0 < np.mean(truth == name) < 1:
+            shown = RocCurveDisplay.from_predictions(truth == name, own, ax=axes)
+            lines.append(shown.line_)
+            labels.append(f"{str(name)[:30]} ({shown.roc_auc:.2f})")
     axes.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
     add_legend(axes, lines, labels, "class (area)")
     return finish(axes, show)
@@ -118,7 +100,7 @@ def _class_names(found: np.ndarray, classes: Sequence[Any] | None) -> np.ndarray
     return names
 
 
-def plot_methods(scores: Mapping[str, Mapping[str, Any]], metric: str) -> "Figure":
+def plot_methods(scores: Mapping[str, Mapping[str, Any]], metric: str) -> Figure:
     """Draw one metric of each method, with its interval, for a report."""
     (axes,) = get_axes(None, (6, 2.4))
     for row, score in enumerate(scores.values()):
@@ -130,7 +112,7 @@ def plot_methods(scores: Mapping[str, Mapping[str, Any]], metric: str) -> "Figur
     return finish(axes, show=False)
 
 
-def plot_regression(y_true: np.ndarray, y_pred: np.ndarray, name: str) -> "Figure":
+def plot_regression(y_true: np.ndarray, y_pred: np.ndarray, name: str) -> Figure:
     """Draw predicted against true values, for a report."""
     (axes,) = get_axes(None, (4.4, 4))
     axes.scatter(y_true, y_pred, s=12, alpha=0.6, linewidths=0)

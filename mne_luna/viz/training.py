@@ -1,37 +1,30 @@
 """The course of a training run."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from .canvas import finish, get_axes
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 MAX_POINTS = 40  # steps are averaged in groups: single batches are noisy
 
 
+@fill_doc
 def plot_training(
-    log: PathLike | np.ndarray, *, axes: "Axes | Sequence[Axes] | None" = None, show: bool = True
-) -> "Figure":
+    log: PathLike | np.ndarray, *, axes: Axes | Sequence[Axes] | None = None, show: bool = True
+) -> Figure:
     """Draw the training and validation loss of pretraining or fine-tuning.
+
+    Pretraining has a second panel, for its masked loss.
 
     Parameters
     ----------
     log : path-like | structured array
         A run's ``log.csv``, or an estimator's ``log_``.
-    axes : Axes | list of Axes | None
-        Where to draw; pretraining takes two, the second for its masked loss.
-    show : bool
-        Whether to show the figure.
-
-    Returns
-    -------
-    fig : Figure
     """
     if log is None:
         raise ValueError("There is no log: a frozen model is fitted without steps.")

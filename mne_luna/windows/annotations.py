@@ -37,10 +37,8 @@ def joins_and_gaps(
     spans = spans.clip(0, raw.n_times)
     kinds, harmless = list(raw.annotations.description), {text.casefold() for text in bad_targets}
     is_join = np.array([bool(JOIN.fullmatch(kind)) for kind in kinds], bool)
-    is_gap = np.array(
-        [is_break(k) or (reject and is_bad(k) and k.casefold() not in harmless) for k in kinds],
-        bool,
-    )
+    rejects = (reject and is_bad(kind) and kind.casefold() not in harmless for kind in kinds)
+    is_gap = np.fromiter(rejects, bool) | np.fromiter(map(is_break, kinds), bool)
     joins = np.unique([0, *spans[is_join, 0], raw.n_times])
     return joins, np.vstack([spans[is_gap & ~is_join], np.column_stack([joins, joins])])
 

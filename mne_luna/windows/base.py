@@ -10,7 +10,7 @@ import mne
 import numpy as np
 from mne.utils import logger
 
-from ..channels.placement import plan_channels
+from ..channels import plan_channels
 from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
 from ..utils.checks import listing
 from .batch import Batch, standardise

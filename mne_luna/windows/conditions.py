@@ -7,9 +7,8 @@ from typing import Any
 import mne
 import numpy as np
 
+from ..channels import Picks, plan_channels
 from ..channels.montages import SYNONYMS, Montage, template
-from ..channels.picking import Picks
-from ..channels.placement import plan_channels
 from ..channels.referencing import TCP
 from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
 from ..utils.checks import listing

@@ -66,10 +66,7 @@ class RawReader:
         whole._first_samps, whole._last_samps = np.zeros_like(lengths), lengths - 1
         offsets = np.cumsum(lengths) - lengths
         kept = np.column_stack([self._raw._first_samps, self._raw._last_samps + 1])
-        picks, size = (
-            self._picks[self._is_slow],
-            max(1, WHOLE_READ_SAMPLES // lengths.sum()),
-        )
+        picks, size = self._picks[self._is_slow], max(1, WHOLE_READ_SAMPLES // lengths.sum())
         for i in range(0, len(picks), size):
             for row in whole.get_data(picks[i : i + size]):
                 for start, stop in kept + offsets[:, None]:

@@ -36,7 +36,12 @@ class EpochWindows(Windows[np.ndarray]):
         self.inst = inst
         self.onsets = np.zeros(1)
         if isinstance(inst, mne.BaseEpochs):
-            _check_readable(inst, self.derivation.inputs)
+            if _has_slow_channels(inst, self.derivation.inputs):
+                raise ValueError(
+                    "These Epochs come from an EDF file whose EEG is sampled more slowly than "
+                    "its other channels, and MNE misreads pieces of such a file. Read it with "
+                    "preload=True, or with include= naming only the EEG."
+                )
             self.inst = epochs = surviving(inst)
             self.events, self.event_id = epochs.events.copy(), dict(epochs.event_id)
             self.metadata = None if epochs.metadata is None else epochs.metadata.copy()
@@ -107,12 +112,3 @@ def surviving(epochs: mne.BaseEpochs, *, load: bool = False) -> mne.BaseEpochs:
 def _has_slow_channels(epochs: mne.BaseEpochs, names: list[str]) -> bool:
     raw = None if epochs.preload else epochs._raw
     return isinstance(raw, mne.io.BaseRaw) and bool(slow_channels(raw, names))
-
-
-def _check_readable(epochs: mne.BaseEpochs, names: list[str]) -> None:
-    if _has_slow_channels(epochs, names):
-        raise ValueError(
-            "These Epochs come from an EDF file whose EEG is sampled more slowly than "
-            "its other channels, and MNE misreads pieces of such a file. Read it with "
-            "preload=True, or with include= naming only the EEG."
-        )

@@ -40,13 +40,13 @@ class RawWindows(Windows[RawBlock]):
     def __init__(self, raw: mne.io.BaseRaw, options: "Windowing") -> None:
         super().__init__(raw.info, options, options.seconds, continuous=True)
         self.raw, self._span, self._ratio = raw, round(self.seconds * SFREQ), self.sfreq / SFREQ
-        step, onsets, tmin = options.step or self.seconds, options.onsets, options.tmin or 0.0
+        step, onsets, tmin = (
+            float(options.step or self.seconds),
+            options.onsets,
+            options.tmin or 0.0,
+        )
         reject = bool(options.reject_by_annotation)
-        self._options = {
-            "window": self.seconds,
-            "step": float(step),
-            "reject_by_annotation": reject,
-        }
+        self._options = {"window": self.seconds, "step": step, "reject_by_annotation": reject}
         joins, gaps = joins_and_gaps(raw, reject=reject, bad_targets=options.bad_targets)
         if onsets is None:
             self._starts, stops = grid(joins, self.seconds, step, self.sfreq)
@@ -62,9 +62,7 @@ class RawWindows(Windows[RawBlock]):
         self.events += [raw.first_samp, 0, 1]
         starts, ends = raw.get_annotation_spans()
         self.annotate(starts, ends, list(raw.annotations.description))
-        self.blocks = [
-            block for part in between(gaps, int(raw.n_times)) for block in self._cut(*part)
-        ]
+        self.blocks = [b for part in between(gaps, int(raw.n_times)) for b in self._cut(*part)]
         why = "touch a BAD annotation" + ("" if onsets is None else " or an end of the data")
         if not self.blocks:
             remedy = "Pass a shorter window=, or give embed() reject_by_annotation=False."
@@ -112,10 +110,8 @@ class RawWindows(Windows[RawBlock]):
         """Prepare windows from finite data that begin at sample ``first``."""
         length = round(self.n_samples * self._ratio)
         stops = np.minimum(self._first[rows] + length, self._stop[rows])
-        spans = np.column_stack([self._first[rows], stops]) - first
-        data, flat = self._derive(
-            data, lambda x: np.array([find_flat(x[:, a:b]) for a, b in spans])
-        )
+        ends = np.column_stack([self._first[rows], stops]) - first
+        data, flat = self._derive(data, lambda x: np.array([find_flat(x[:, a:b]) for a, b in ends]))
         starts = self._starts[rows]
         offsets = np.rint((starts - starts[0]) / self._ratio).astype(int)
         filtered = self.filter(data, starts[0] - first, offsets[-1] + self.n_samples)
@@ -135,9 +131,7 @@ class RawWindows(Windows[RawBlock]):
 
     def _within(self, start: int, stop: int) -> range:
         """Return the windows that lie wholly between two samples."""
-        return range(
-            np.searchsorted(self._first, start), np.searchsorted(self._stop, stop, "right")
-        )
+        return range(self._first.searchsorted(start), self._stop.searchsorted(stop, "right"))
 
     def _cut(self, start: int, stop: int) -> Iterator[RawBlock]:
         """Group the windows of an unbroken stretch into blocks of about equal size."""

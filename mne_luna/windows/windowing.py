@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import mne
 import numpy as np
 
+from ..channels import Picks
 from ..channels.montages import Montage, plain_montage
-from ..channels.picking import Picks
 from ..channels.referencing import REFERENCES
 from ..model.config import SFREQ
 from ..utils.checks import check_choice, check_flag, check_positive
@@ -74,6 +74,13 @@ class Windowing:
             "window": self.seconds,
             "passband": self.passband,
         }
+
+
+def fingerprint(info: mne.Info) -> tuple[object, ...]:
+    """Return all that preprocessing reads of a description."""
+    channels = [(c["ch_name"], c["kind"], c["coil_type"], c["loc"].tobytes()) for c in info["chs"]]
+    keys = "sfreq", "line_freq", "highpass", "lowpass", "custom_ref_applied"
+    return *channels, *(info[key] for key in keys), *info["bads"]
 
 
 def check_instance(inst: object) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..dataset import Split, Splitter
 from ..dataset.labels import Labels
-from ..dataset.splits import Split, Splitter
 from ..io.tables import plain_label
 from ..model.luna import Luna
 from ..utils.checks import listing

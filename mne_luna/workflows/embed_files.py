@@ -12,32 +12,30 @@ import numpy as np
 import torch
 from mne.utils import logger, verbose
 
-from ..channels.montages import Montage
-from ..channels.picking import Picks
+from ..channels import Montage, Picks
 from ..inference.embed import embed_windows
 from ..inference.embeddings import SUFFIX, Embeddings, read_embeddings
 from ..inference.queries import QueryMaps, attend_to_windows
+from ..io import Data, Filter, Selection
 from ..io.faults import UnusableError, reading_faults
 from ..io.recording import ENTITIES, Recording
-from ..io.search import Data
-from ..io.selection import Filter, Selection
 from ..model.config import PATCH_SAMPLES, SFREQ
 from ..model.luna import Luna
 from ..model.pooling import Pool, segment_edges
 from ..runtime.runner import Runner
 from ..utils.checks import check_flag, check_span, listing
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from ..utils.logs import warn
-from ..windows.base import Windows
+from ..windows import Instance, Windowing, Windows
 from ..windows.raw import RawWindows
-from ..windows.windowing import Instance, Windowing
 from .folder import REPORT
-from .reports import write_embedding_report
 from .results import Results, Write
 
 REPORTED_LAYOUTS = 3
 
 
+@fill_doc
 @verbose
 def embed_files(
     data: Data,
@@ -74,32 +72,13 @@ def embed_files(
 
     Parameters
     ----------
-    data : path-like | BIDSPath | mne.io.Raw | list of those
-        BIDS roots, folders of recordings, files that MNE reads, or Raws. They are only read.
-        Files may also hold Epochs or Evoked.
-    out : path-like
-        The folder, which holds the results of one model and one set of options.
-    model : "mini" | "base" | "large" | "huge" | path-like | Luna
-        A name, a checkpoint or a loaded model; see :func:`load_model`.
-    subjects, sessions, tasks, acquisitions, runs : str | int | list | None
-        Use only the BIDS recordings with these labels.
-    picks, montage, reference, window, step
-        As for :func:`embed`.
     events : str | list of str | None
         Cut epochs around the events with these names, in place of regular windows. They are
         from events.tsv, or else the file's annotations and trigger codes.
-    event_column : str | None
-        The column of events.tsv with the names; by default trial_type, or else value.
     tmin, tmax : float | None
         The times of those epochs, in seconds from the event; ``tmin`` is 0 by default.
-    reject_by_annotation, pool, device, precision, batch_size
-        As for :func:`embed`.
     report : bool
         Whether to write ``report.html``, with the channels, the queries and the map.
-    overwrite : bool
-        Whether to delete all earlier results in ``out``, as other options require.
-    verbose : bool | str | int | None
-        How much to log, as in MNE.
 
     Returns
     -------
@@ -147,19 +126,17 @@ def embed_files(
         emb.entities = {name: np.full(len(emb), label) for name, label in labels.items()}
         return partial(_write, emb)
 
-    results.update(
-        lambda one, inst: partial(compute, one, open_windows(one, inst)), settings, runner
-    )
+    results.update(lambda r, inst: partial(compute, r, open_windows(r, inst)), settings, runner)
     if runner.ranks.is_first and (names or report):
         sidecars = {one: about for one in selection.recordings if (about := results.sidecar(one))}
         found = {name for about in sidecars.values() for name in about["Events"]}
         if absent := [name for name in names or () if name not in found]:
             warn(f"No recording has a usable event named {listing(absent)}. Check events=.")
         if report:
-            path, layouts = (
-                results.folder.path,
-                _layouts(sidecars, open_windows, runner.of(runner.network)),
-            )
+            from .reports import write_embedding_report  # Matplotlib is slow to import
+
+            path = results.folder.path
+            layouts = _layouts(sidecars, open_windows, runner.of(runner.network))
             write_embedding_report(path / REPORT, read_embeddings(path), layouts, selection.skipped)
             logger.info(f"Wrote {path / REPORT}")
     return results.folder.path
@@ -173,9 +150,7 @@ def _write(emb: Embeddings, path: Path) -> dict[str, Any]:
 
 
 def _layouts(
-    sidecars: dict[Recording, dict[str, Any]],
-    open_windows: Callable[[Recording, Instance], Windows],
-    runner: Runner,
+    sidecars: dict[Recording, Any], open_windows: Callable[..., Windows], runner: Runner
 ) -> dict[str, QueryMaps]:
     """Return the queries on the start of one recording, for each of the commonest layouts."""
     by_layout, found = defaultdict(list), {}

@@ -9,25 +9,27 @@ from typing import Any
 import numpy as np
 from mne.utils import logger
 
+from ..dataset import WindowSet
 from ..dataset.labels import Labels
 from ..dataset.splits import Split, Splitter, deal_blocks
-from ..dataset.windowset import WindowSet
 from ..decoding.features import LUNA
 from ..decoding.metrics import MIN_UNITS, evaluate
 from ..decoding.validation import CHANCE
-from ..io.recording import Recording
+from ..io import Recording
 from ..io.tables import write_table
 from ..training.records import LOG, MODEL
 from ..utils.files import write_json
 from ..utils.logs import as_text
 from .folder import REPORT
 from .reports import write_finetuning_report
-from .training_job import FITS, TrainingJob
+from .training_job import BY_RECORDING, FITS, TrainingJob
 
 FORMAT_VERSION = 1
 TIME_BLOCKS = 10
 
 _WHOSE = ["recording", "participant_id", "person"]
+
+Table = list[list[Any]]  # with its header
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,35 +78,27 @@ def score_tables(metrics: dict[str, Any]) -> dict[str, list[list[str]]]:
     return tables
 
 
-def count_table(windows: WindowSet, splits: Sequence[Split], labels: Labels) -> list[list[str]]:
+def count_table(windows: WindowSet, splits: Sequence[Split]) -> Table:
     """Return the number of subjects, and of windows of each class, in each set."""
-    table = [["", "subjects", *(classes := labels.classes or ["windows"])]]
+    classes = windows.targets.names if windows.targets.kind == "classes" else ["windows"]
+    table = [["", "subjects", *classes]]
     for number, split in enumerate(splits, start=1):
         for name, rows in split._asdict().items():
             counts = np.bincount(windows.strata[rows], minlength=len(classes))
-            fold, n_subjects = (
-                f"fold {number} " * (len(splits) > 1),
-                len(set(windows.subject[rows])),
-            )
-            table.append([fold + name, *map(str, [n_subjects, *counts])])
+            cells = map(str, [len(set(windows.subject[rows])), *counts])
+            table.append([f"fold {number} " * (len(splits) > 1) + name, *cells])
     return table
 
 
-def split_table(
-    windows: WindowSet, splits: Sequence[Split], recordings: Sequence[Recording]
-) -> list[list[Any]]:
+def split_table(windows: WindowSet, splits: Sequence[Split], recordings: list[Recording]) -> Table:
     """Return the sets that each recording's windows are in."""
-    table: list[list[Any]] = [[*_WHOSE, "fold", "split", "windows", "first_onset", "last_onset"]]
+    table: Table = [[*_WHOSE, "fold", "split", "windows", "first_onset", "last_onset"]]
     for number, split in enumerate(splits, start=1):
-        found = []
-        for name, rows in split._asdict().items():
-            _, firsts, sizes = np.unique(windows.recording[rows], True, False, True)
-            for first, last, size in zip(
-                rows[firsts], rows[firsts + sizes - 1], sizes, strict=True
-            ):
-                found.append((first, [number, name, size, *windows.onset[[first, last]].round(6)]))
-        found.sort(key=lambda pair: windows.recording[pair[0]])
-        table += [[*_whose(windows, recordings, first), *cells] for first, cells in found]
+        sets = split._asdict().items()
+        parts = [(name, some) for name, rows in sets for some in windows.by_recording(rows)]
+        for name, some in sorted(parts, key=lambda part: windows.recording[part[1][0]]):
+            times = windows.onset[some[[0, -1]]].round(6)
+            table.append([*_whose(windows, recordings, some[0]), number, name, len(some), *times])
     return table
 
 
@@ -114,7 +108,6 @@ def write_evaluation(
     splits: Sequence[Split],
     labels: Labels,
     predicted: dict[str, np.ndarray],
-    target: str,
     notes: list[str],
 ) -> Evaluation:
     """Write the predictions for the test windows, the metrics and the report."""
@@ -128,16 +121,13 @@ def write_evaluation(
     if is_alone := len(windows.subjects) == 1:
         units[rows] = deal_blocks(np.zeros(len(rows), int), TIME_BLOCKS)
     elif not labels.onsets:
-        _, firsts, sizes = np.unique(windows.recording[rows], True, False, True)
-        sums = {k: np.add.reduceat(table, firsts) for k, table in levels["windows"][1].items()}
-        levels["recordings"] = (
-            rows[firsts],
-            {k: (x / sizes[:, None]).round(12) for k, x in sums.items()},
-        )
+        each = windows.by_recording(rows)
+        means = {k: np.round([x[some].mean(0) for some in each], 12) for k, x in predicted.items()}
+        levels["recordings"] = np.array([some[0] for some in each]), means
     n_test = {level: len(some) for level, (some, _) in levels.items()}
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
-        "target": target,
+        "target": labels.options.target,
         "classes": classes,
         "folds": len(splits),
         "split_by": sorted(splitter.by),
@@ -154,22 +144,14 @@ def write_evaluation(
             columns["duration"] = np.full(len(some), round(labels.window, 6))
         columns |= {"fold": fold[some], "true": y[some].ravel(), "predicted": scores[:, 0]}
         if classes:
-            columns |= {
-                "true": np.take(classes, y[some]),
-                "predicted": np.take(classes, scores.argmax(1)),
-            }
+            columns["true"], columns["predicted"] = np.take(classes, [y[some], scores.argmax(1)])
             columns |= {f"probability_{c}": p for c, p in zip(classes, scores.T, strict=True)}
         cells = zip(some, *(column.tolist() for column in columns.values()), strict=True)
-        path = job.path / (
-            "predictions.tsv" if level == "windows" else "predictions_by_recording.tsv"
-        )
-        write_table(
-            path,
-            [*_WHOSE, *columns],
-            ([*_whose(windows, job.recordings, i), *rest] for i, *rest in cells),
-        )
+        table = ([*_whose(windows, job.recordings, i), *rest] for i, *rest in cells)
+        name = "predictions.tsv" if level == "windows" else BY_RECORDING
+        write_table(job.path / name, [*_WHOSE, *columns], table)
     write_json(job.path / "metrics.json", metrics)
-    tables = score_tables(metrics) | {"Windows in each set:": count_table(windows, splits, labels)}
+    tables = score_tables(metrics) | {"Windows in each set:": count_table(windows, splits)}
     logs, report = job.folder.files(f"{FITS}/*/{LOG}"), job.path / REPORT
     write_finetuning_report(report, metrics, tables, y[rows], predicted[LUNA][rows], logs)
     logger.info(f"{job.path} has the model, its predictions and {REPORT}")

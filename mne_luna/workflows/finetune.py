@@ -1,42 +1,39 @@
 """Fine-tuning on the labels of recordings, with a score that can be believed, as one job."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from mne.utils import logger, verbose
 
-from ..channels.montages import Montage
-from ..channels.picking import Picks
+from ..channels import Montage, Picks
+from ..dataset import PerRoot, Split, Splitter, Targets, WindowSet
 from ..dataset.classes import Classes
 from ..dataset.labels import Labelling, Labels
-from ..dataset.preparation import PerRoot
-from ..dataset.splits import Split, Splitter
 from ..dataset.subjects import UNUSED, GroupBy, given_sets, require_subjects
-from ..dataset.windowset import WindowSet
 from ..decoding.estimators import as_estimator
 from ..decoding.validation import cross_validate
-from ..io.recording import Recording
-from ..io.search import Data
-from ..io.selection import Filter, Selection
+from ..io import Data, Filter, Recording
 from ..model.luna import Luna
 from ..runtime.runner import Runner
 from ..runtime.weights import model_name
 from ..training.options import FinetuningOptions
 from ..training.records import MODEL
-from ..training.targets import Targets
 from ..utils.checks import check_count, listing
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
+from ..utils.helpers import options_in
 from ..utils.logs import as_text
+from ..windows import Windowing
 from ..windows.passband import as_band
-from ..windows.windowing import Windowing
 from .caveats import caveats
 from .evaluation import Evaluation, count_table, split_table, write_evaluation
 from .training_job import FITS, TrainingJob
 
 
+@fill_doc
 @verbose
 def finetune(
     data: Data,
@@ -90,17 +87,10 @@ def finetune(
 
     Parameters
     ----------
-    data : path-like | BIDSPath | mne.io.Raw | list of those
-        BIDS roots, folders of recordings, files that MNE reads, or Raws. They are only read.
-    out : path-like
-        The folder for the model, the split, the predictions, the metrics and the report.
     target : str
         A column of ``labels``, events.tsv or participants.tsv; "task" or "session"; or
         "annotations" for the names of the events. If both BIDS tables have the column, write
         "events:NAME" or "participants:NAME".
-    labels : path-like | None
-        A CSV or TSV table with the columns ``file`` and ``subject``, and any targets. It may also
-        give each file its ``split``, and a file of ``annotations``.
     classes : list | dict | None
         The values to use, or for each class's name its value or a list of them. By default,
         every value is a class.
@@ -113,32 +103,13 @@ def finetune(
     window : float | None
         Otherwise, the seconds in each window of a recording or of a long event; by default 5,
         or the events' usual length if that is less.
-    subjects, sessions, tasks, acquisitions, runs : str | int | list | None
-        Use only the recordings with these labels.
-    picks, montage, reference
-        Which channels to use, where they are and how to derive them; see
-        :func:`resolve_channels`.
-    passband : tuple of float | None
-        Edges in Hz to filter to; by default, what the recordings share of 0.1 to 75 Hz.
-    per_root : dict | None
-        Other picks, montages or references for some roots, as for :func:`pretrain`.
-    group_by : str | list | None
-        Whose each recording is, if not its subject's; as for :func:`pretrain`.
+    pool : "auto" | "mean" | int
+        The time segments that the probe reads, as for :class:`LunaClassifier`.
     folds : int | None
         Cross-validate in so many folds, then fit the saved model on everyone. By default, the
         test set is that of ``labels`` or ``splits``, or else a fifth of the subjects.
     splits : path-like | None
         A table with the columns ``participant_id`` and ``split`` (train, validation or test).
-    model : "mini" | "base" | "large" | "huge" | path-like | Luna
-        The network to start from, as in :func:`load_model`. It is not changed.
-    frozen, pool, learning_rate, max_passes, patience, batch_size
-        As for :class:`LunaClassifier`.
-    layer_decay, drop_path, min_channels, class_weight, refit
-        Likewise. A validation set from ``splits`` is never refitted on.
-    seed : int
-        Sets the split, the heads' weights and the batches.
-    cache_dir, n_jobs, device, precision, resume, overwrite, verbose
-        As for :func:`pretrain`.
 
     Returns
     -------
@@ -146,26 +117,15 @@ def finetune(
         The metrics, and the paths of the model and the report. Print it for a table.
     """
     given = locals()
-    options = FinetuningOptions(
-        **{field.name: given[field.name] for field in fields(FinetuningOptions)}
-    )
-    labelling = Labelling(target, classes, kind, background, tmin, tmax, window)
+    options, labelling = options_in(given, FinetuningOptions), options_in(given, Labelling)
     check_count("folds", folds, least=2, optional=True)
     if folds and splits is not None:
         raise ValueError("Pass folds= to cross-validate or splits= for one split, not both.")
-    job = TrainingJob(
-        Selection(data, (subjects, sessions, tasks, acquisitions, runs), labels, n_jobs),
-        out,
-        Windowing(picks, montage, reference, window, passband=as_band(passband)),
-        per_root=per_root,
-        group_by=group_by,
-        cache_dir=cache_dir,
-        resume=resume,
-        overwrite=overwrite,
-    )
+    band = as_band(passband)
+    job = TrainingJob(given, Windowing(picks, montage, reference, window, passband=band))
     job.check_start(model)
     require_subjects(job.subjects)
-    runner = Runner(model, device, precision, job.ranks)
+    runner, fits = Runner(model, device, precision, job.ranks), job.path / FITS
     with job.folder.first_rank_speaks():
         found, (sets, notes) = Labels(job.selection, labelling), _given_sets(job, folds, splits)
     if "validation" in sets.values():
@@ -179,21 +139,18 @@ def finetune(
         windows = job.prepare({r: found.windowing(r, job.plans[r]) for r in chosen}, alike=True)
         rows = zip(job.recordings, windows.entries, strict=True)
         y = np.concatenate([found.of(one, entry.places()["row"]) for one, entry in rows])
-        splitter = Splitter(windows := replace(windows, label=y), seed)
+        targets = Targets("classes" if found.classes else "values", found.classes or ["value"])
+        splitter = Splitter(windows := replace(windows, label=y, targets=targets), seed)
         with job.ranks.joined(runner.device):
             tested, final = _splits(splitter, job, folds, sets)
-            logger.info(
-                f"Windows of {found.window:g} s:\n{as_text(count_table(windows, tested, found))}"
-            )
+            counts = count_table(windows, tested)
+            logger.info(f"Windows of {found.window:g} s:\n{as_text(counts)}")
             _check_splits(windows, tested, found.classes or [])
             table = split_table(windows, tested, job.recordings)
-            job.begin(windows, runner, "split.tsv", table, model=model_name(model))
-            job.ranks.on_first(lambda: (job.path / FITS).mkdir(exist_ok=True))
+            job.begin(windows, "split.tsv", table, model=model_name(model), **runner.describe())
+            job.ranks.on_first(lambda: fits.mkdir(exist_ok=True))
             notes += caveats(job, splitter, tested, found, runner.network)
-            targets = Targets("classes" if found.classes else "values", found.classes or ["value"])
-            predicted, predictor = cross_validate(
-                windows, tested, final, targets, options, runner, job.path / FITS
-            )
+            predicted, predictor = cross_validate(windows, tested, final, options, runner, fits)
             seen = np.unique(windows.recording[np.concatenate((final or tested[0])[:2])])
             history: dict[str, object] = {"job": "finetune", "init": model_name(model)}
             history["subjects"] = job.subjects_by_dataset(job.recordings[i] for i in seen)
@@ -205,9 +162,8 @@ def finetune(
             params |= {"reference": reference, "passband": passband, "random_state": seed}
             estimator = as_estimator(predictor, model=model, **params)
             job.ranks.on_first(lambda: estimator.save(job.path / MODEL, overwrite=True))
-            return job.ranks.on_first(
-                lambda: write_evaluation(job, splitter, tested, found, predicted, target, notes)
-            )
+            results = job, splitter, tested, found, predicted, notes
+            return job.ranks.on_first(lambda: write_evaluation(*results))
 
 
 def _given_sets(

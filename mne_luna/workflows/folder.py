@@ -34,13 +34,7 @@ class OutputFolder:
     """Only the first rank touches it, but for the results of single recordings."""
 
     def __init__(
-        self,
-        out: PathLike,
-        contents: Contents,
-        selection: Selection,
-        *,
-        resume: bool,
-        overwrite: bool,
+        self, out: PathLike, contents: Contents, selection: Selection, resume: bool, overwrite: bool
     ) -> None:
         check_flag("overwrite", overwrite)
         check_flag("resume", resume)
@@ -53,11 +47,8 @@ class OutputFolder:
 
     def files(self, *patterns: str) -> list[Path]:
         """Return what matches; by default, all that a new job would delete, the work first."""
-        patterns = patterns or (
-            *self.contents.work,
-            *self.contents.products,
-            self.contents.settings,
-        )
+        settings, _, work, products, _ = self.contents
+        patterns = patterns or (*work, *products, settings)
         return [path for pattern in patterns for path in sorted(self.path.glob(pattern))]
 
     def first_rank_speaks(self) -> AbstractContextManager[Any]:
@@ -111,9 +102,7 @@ class OutputFolder:
         if not n_usable:
             if not (faults := [f"{k}: {v}" for k, v in skipped.items() if k not in unmatched]):
                 raise ValueError("No recording has one of the classes. Pass other classes=.")
-            many = (
-                f"None of the {total} recordings is usable; {table} has the reasons. The first is "
-            )
+            many = f"None of the {total} recordings is usable, as {table} tells. The first is "
             raise ValueError(many * (total > 1) + faults[0])
         if skipped:
             name = next(iter(skipped))

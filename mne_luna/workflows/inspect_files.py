@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 
 from mne.utils import verbose
 
-from ..channels.montages import Montage
-from ..channels.picking import Picks
+from ..channels import Montage, Picks
 from ..dataset.preparation import PerRoot, plan_by_root, survey
-from ..io.search import Data
+from ..io import Data
 from ..io.selection import Filter, Selection, summarise_notes
 from ..model.config import SFREQ
 from ..utils.checks import listing
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
-from ..windows.windowing import DEFAULT_WINDOW, Windowing
+from ..windows import DEFAULT_WINDOW, Windowing
 
 
 @dataclass
@@ -72,6 +72,7 @@ class Inventory:
         return "\n".join(lines)
 
 
+@fill_doc
 @verbose
 def inspect_files(
     data: Data,
@@ -93,7 +94,7 @@ def inspect_files(
     """List the recordings, hours and layouts that :func:`pretrain` would use, and the rest.
 
     Only headers, sidecars and each file's last second are read, so windows that hold NaN or
-    are flat still count. The parameters are those of :func:`pretrain`.
+    are flat still count.
 
     Returns
     -------
@@ -104,9 +105,8 @@ def inspect_files(
     inventory = Inventory({}, [], {}, selection.skipped)
     layouts: dict[tuple[str, ...], LayoutSummary] = {}
     for recording, found in selection.map(survey, plans, "Inspecting").items():
-        hours = inventory.recordings[recording.name] = (
-            found.shape[0] * found.shape[2] / SFREQ / 3600
-        )
+        hours = found.shape[0] * found.shape[2] / SFREQ / 3600
+        inventory.recordings[recording.name] = hours
         if found.notes:
             inventory.notes[recording.name] = found.notes
         names = tuple(found.channels.ch_names)

@@ -12,24 +12,23 @@ import numpy as np
 import torch
 from mne.utils import verbose
 
-from ..channels.montages import Montage
-from ..channels.picking import Picks
+from ..channels import Montage, Picks
 from ..decoding.estimators import read_estimator
 from ..decoding.predictor import Predictor
 from ..decoding.supervised import SupervisedEstimator
-from ..io.recording import Recording
-from ..io.search import Data
-from ..io.selection import Filter, Selection
+from ..io import Data, Filter, Recording, Selection
 from ..io.tables import write_table
 from ..runtime.runner import Runner
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike
-from ..windows.windowing import Instance, Windowing
+from ..windows import Instance, Windowing
 from .results import Compute, Results
 
 SUFFIX = "_desc-luna_events.tsv"
 AS_TRAINED = "as trained"
 
 
+@fill_doc
 @verbose
 def predict(
     model: PathLike | SupervisedEstimator,
@@ -61,31 +60,14 @@ def predict(
     ----------
     model : path-like | LunaClassifier | LunaRegressor
         A fitted estimator, or its file, as from :func:`finetune`.
-    data : path-like | BIDSPath | mne.io.Raw | list of those
-        BIDS roots, folders of recordings, files that MNE reads, or Raws. They are only read.
-    out : path-like
-        The folder, which holds the results of one model and one set of options.
-    subjects, sessions, tasks, acquisitions, runs : str | int | list | None
-        Use only the BIDS recordings with these labels.
-    picks, montage
+    picks, montage : object
         As for :func:`resolve_channels`; by default, those that the model was trained with.
-    step : float | None
-        The seconds from one window to the next; by default, their length.
     events : str | list of str | None
         Predict at the events with these names, from events.tsv or else from the file. For a
         model trained around events, these are by default the names that it was trained on.
     event_column : str | None
         The column of events.tsv with the names; by default the training one, or with
         ``events``, trial_type or else value.
-    reject_by_annotation : bool
-        Whether to leave out windows that touch a BAD annotation. Those that the model was
-        trained to find never count.
-    device, precision
-        As for :func:`embed`.
-    overwrite : bool
-        Whether to delete all earlier results in ``out``, as other options require.
-    verbose : bool | str | int | None
-        How much to log, as in MNE.
 
     Returns
     -------

@@ -9,15 +9,10 @@ import numpy as np
 import torch
 from mne.utils import logger, verbose
 
-from ..channels.montages import Montage
-from ..channels.picking import Picks
-from ..dataset.augmentation import Augmentation
-from ..dataset.preparation import PerRoot
-from ..dataset.splits import Split, Splitter
+from ..channels import Montage, Picks
+from ..dataset import Augmentation, PerRoot, Split, Splitter, WindowSet
 from ..dataset.subjects import GroupBy, require_subjects
-from ..dataset.windowset import WindowSet
-from ..io.search import Data
-from ..io.selection import Filter, Selection
+from ..io import Data, Filter
 from ..model.config import DROPOUT, SFREQ, SIZES, LunaConfig
 from ..model.luna import Luna
 from ..runtime.devices import own_random_numbers
@@ -28,14 +23,17 @@ from ..training.options import CONTINUED_LEARNING_RATE, SCRATCH_LEARNING_RATE, T
 from ..training.pretraining import Pretraining
 from ..training.records import LOG, MODEL, Records
 from ..utils.checks import check_choice, check_fraction
+from ..utils.docs import fill_doc
 from ..utils.files import PathLike, atomic_write
+from ..utils.helpers import options_in
 from ..utils.logs import warn
 from ..viz.canvas import off_screen
 from ..viz.training import plot_training
-from ..windows.windowing import DEFAULT_WINDOW, Windowing
+from ..windows import DEFAULT_WINDOW, Windowing
 from .training_job import TrainingJob
 
 
+@fill_doc
 @verbose
 def pretrain(
     data: Data,
@@ -84,31 +82,8 @@ def pretrain(
 
     Parameters
     ----------
-    data : path-like | BIDSPath | mne.io.Raw | list of those
-        BIDS roots, folders of recordings, files that MNE reads, or Raws. They are only read.
-    out : path-like
-        The folder for ``model.safetensors``, the log, the loss figure and the settings.
-    labels : path-like | None
-        A table that gives each ``file`` its ``subject``. Files that it does not list are skipped.
-    subjects, sessions, tasks, acquisitions, runs : str | int | list | None
-        Use only the recordings with these labels.
-    picks, montage, reference
-        Which channels to use, where they are and how to derive them; see
-        :func:`resolve_channels`.
-    per_root : dict | None
-        Other values of those three for some roots: ``{root: {"montage": "biosemi128"}}``.
-    window : float
-        The length of a window in seconds.
-    group_by : str | list | None
-        Whose each recording is, so that validation has other subjects than training: a column of
-        ``labels`` or participants.tsv, "file" if no subject has two, or a label for each Raw. By
-        default, the subject in ``labels``, in BIDS or in a Raw's ``info["subject_info"]``.
-    cache_dir : path-like | None
-        Where prepared windows are kept for all runs; by default, under ``MNE_DATA``.
     prepare_only : bool
         Whether to fill the cache and stop.
-    n_jobs : int | None
-        The processes that prepare files; by default one per core, up to 16.
     size : "mini" | "base" | "large" | "huge" | LunaConfig | None
         The network to train from scratch; base unless ``init`` is given.
     init : str | path-like | Luna | None
@@ -118,18 +93,14 @@ def pretrain(
     max_minutes : float | None
         Alone, the length of the run. With one of the above, the time after which this call
         saves and stops, to be resumed.
-    batch_size : int
-        Windows in a batch, on each rank.
     accumulate : int
         Batches in a step, on each rank.
     learning_rate : float | None
-        The peak rate; by default 5e-4 from scratch, and 1e-4 with ``init``.
+        The peak learning rate; by default 5e-4 from scratch, and 1e-4 with ``init``.
     warmup : float
-        The share of the run over which the rate rises.
+        The share of the run over which the learning rate rises.
     dropout : float
         The dropout of the stage that unifies the channels.
-    min_channels : int | None
-        Train on random subsets of at least so many channels.
     min_seconds : float | None
         Train on random crops of the windows, at least so long.
     bipolar : float
@@ -137,53 +108,23 @@ def pretrain(
     validate_every : int | None
         Steps between validations, at which the state is saved too; by default one pass,
         but from 100 to 1,000 steps.
-    seed : int
-        Sets the starting weights, the split, the batches and the masks.
-    device : "auto" | "cpu" | "cuda" | "cuda:N"
-        Where to train; under ``torchrun``, each rank takes its own GPU.
-    precision : "auto" | "float32" | "bfloat16"
-        "auto" is bfloat16 on a GPU that has it, and otherwise float32.
-    resume : bool
-        Whether to go on with the run in ``out``, if any. The other options must be the same.
-    overwrite : bool
-        Whether to replace a run in ``out``.
-    verbose : bool | str | int | None
-        How much to log, as in MNE.
 
     Returns
     -------
     path : Path | None
         The best weights, for ``embed(model=path)``; None with ``prepare_only``.
     """
-    usual = SCRATCH_LEARNING_RATE if init is None else CONTINUED_LEARNING_RATE
-    options = TrainingOptions(
-        usual if learning_rate is None else learning_rate,
-        max_steps=max_steps,
-        max_passes=max_passes,
-        max_minutes=max_minutes,
-        batch_size=batch_size,
-        accumulate=accumulate,
-        warmup=warmup,
-        validate_every=validate_every,
-        seed=seed,
-    )
-    augmentation = Augmentation(min_channels, min_seconds, bipolar)
+    if learning_rate is None:
+        learning_rate = SCRATCH_LEARNING_RATE if init is None else CONTINUED_LEARNING_RATE
+    resume, overwrite = (True, False) if prepare_only else (resume, overwrite)
+    given = locals()
+    options, augmentation = options_in(given, TrainingOptions), options_in(given, Augmentation)
     check_fraction("dropout", dropout)
-    job = TrainingJob(
-        Selection(data, (subjects, sessions, tasks, acquisitions, runs), labels, n_jobs),
-        out,
-        Windowing(picks, montage, reference, window),
-        per_root=per_root,
-        group_by=group_by,
-        cache_dir=cache_dir,
-        resume=resume or prepare_only,
-        overwrite=overwrite and not prepare_only,
-    )
+    job = TrainingJob(given, Windowing(picks, montage, reference, window))
     if prepare_only:
         with job.folder.claim({}):
-            logger.info(
-                f"{len(job.prepare(job.plans).entries)} recordings are ready in {job.cache}"
-            )
+            job.prepare(job.plans)
+            logger.info(f"{len(job.recordings)} recordings are ready in {job.cache}")
         return None
 
     require_subjects({one: label for one, label in job.subjects.items() if one.raw})
@@ -199,7 +140,8 @@ def pretrain(
         with job.folder.claim(job.fixed):
             split = _split(windows := job.prepare(job.plans), job, seed)
             with job.ranks.joined(runner.device):
-                job.begin(windows, runner, "recordings.tsv", _table(windows, split, job), **free)
+                table = _table(windows, split, job)
+                job.begin(windows, "recordings.tsv", table, **runner.describe(), **free)
                 seen = job.subjects_by_dataset(job.recordings)
                 model.history.append({"job": "pretrain", "init": start, "subjects": seen})
                 task = Pretraining(model, windows, split, augmentation, options, job.ranks.size)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,14 @@ import torch
 from mne.utils import logger
 
 from .. import __version__
+from ..io import Recording
 from ..io.bids import dataset_name
 from ..io.faults import UnusableError, reading_faults, skipping_faults
-from ..io.recording import Recording
 from ..io.selection import Selection, attempt
 from ..runtime.runner import Runner
 from ..utils.files import RESULT_PLACES, PathLike, remove_leftovers, write_json
 from ..utils.logs import progress_bar
-from ..windows.windowing import Instance
+from ..windows import Instance
 from .folder import DESCRIPTION, REPORT, Contents, OutputFolder
 
 FORMAT_VERSION = 1
@@ -37,9 +38,7 @@ class Results:
         work = tuple(f"{place}{end}" for end in ends for place in RESULT_PLACES)
         contents = Contents(DESCRIPTION, FORMAT_VERSION, work, (REPORT,), suffix)
         self.selection, self.suffix, owners = selection, suffix, dict[str, Recording]()
-        self.folder = OutputFolder(
-            out, contents, selection, resume=not overwrite, overwrite=overwrite
-        )
+        self.folder = OutputFolder(out, contents, selection, not overwrite, overwrite)
         for one in selection.recordings:
             if (other := owners.setdefault(one.stem.casefold(), one)) is not one:
                 raise ValueError(
@@ -65,17 +64,13 @@ class Results:
             pending = self._begin(plan, settings) if ranks.is_first else []
             with ranks.joined(torch.device("cpu")):
                 own = ranks.on_first(lambda: pending)[ranks.rank :: ranks.size]
-                done = ranks.gather(
-                    [*self._make([selection.recordings[i] for i in own], plan, runner)]
-                )
-            outcomes = dict(outcome for some in done for outcome in some)
-            selection.skipped |= {k: str(v) for k, v in outcomes.items() if not isinstance(v, list)}
-            selection.notes |= {k: v for k, v in outcomes.items() if isinstance(v, list)}
-            n_kept = len(selection.recordings) - len(outcomes)
-            folder.report_skipped(n_kept + len(selection.notes))
-            logger.info(
-                f"Wrote {len(selection.notes)} results to {folder.path}; {n_kept} were up to date"
-            )
+                made = dict(self._make([selection.recordings[i] for i in own], plan, runner))
+                done = {name: found for some in ranks.gather(made) for name, found in some.items()}
+            selection.notes = {k: v for k, v in done.items() if isinstance(v, list)}
+            selection.skipped |= {k: str(v) for k, v in done.items() if k not in selection.notes}
+            n_new, n_kept = len(selection.notes), len(selection.recordings) - len(done)
+            folder.report_skipped(n_new + n_kept)
+            logger.info(f"Wrote {n_new} results to {folder.path}; {n_kept} were up to date")
 
     def _begin(self, plan: Plan, settings: dict[str, Any]) -> list[int]:
         """Record the settings, and return the indices of the recordings to do."""
@@ -85,9 +80,7 @@ class Results:
                 if not isinstance(fault := attempt(_open, one, plan), UnusableError):
                     break
             else:
-                raise ValueError(
-                    f"No recording is usable, so nothing was replaced. {one.name}: {fault}"
-                )
+                raise ValueError(f"None is usable, so nothing was replaced. {one.name}: {fault}")
         pending = [i for i, one in enumerate(recordings) if not self._is_up_to_date(one)]
         if pending:
             (folder.path / REPORT).unlink(missing_ok=True)  # it would be out of date
@@ -119,9 +112,7 @@ class Results:
         """Yield each recording's name with its notes, or with the reason for skipping it."""
         bar = progress_bar(len(recordings), "Running the model", "recordings")
         opened = ((one, attempt(_open, one, plan)) for one in recordings)
-        done = runner.each_recording(
-            lambda job: attempt(self._finish, *job), opened, len(recordings)
-        )
+        done = runner.each_recording(partial(attempt, self._finish), opened, len(recordings))
         with mne.use_log_level("error"), closing(done):
             for recording, outcome in zip(recordings, done, strict=True):
                 if isinstance(outcome, UnusableError):  # these are of what it used to be
@@ -130,7 +121,8 @@ class Results:
                 bar.update_with_increment_value(1)
                 yield recording.name, outcome
 
-    def _finish(self, recording: Recording, opened: Opened | UnusableError) -> list[str]:
+    def _finish(self, job: tuple[Recording, Opened | UnusableError]) -> list[str]:
+        recording, opened = job
         if isinstance(opened, UnusableError):
             raise opened
         with skipping_faults():

@@ -2,53 +2,44 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..dataset.preparation import PerRoot, Plans, plan_by_root, prepare
-from ..dataset.subjects import GroupBy, find_subjects
-from ..dataset.windowset import WindowSet
+from ..dataset import WindowSet
+from ..dataset.preparation import Plans, plan_by_root, prepare
+from ..dataset.subjects import find_subjects
+from ..io import Recording, Selection
 from ..io.bids import dataset_name
-from ..io.recording import Recording
-from ..io.selection import Selection
+from ..io.recording import ENTITIES
 from ..io.tables import write_table
 from ..model.luna import Luna
-from ..runtime.runner import Runner
 from ..runtime.weights import cache_folder, expected_path
 from ..training.records import LOG, MODEL, STATE
 from ..utils.files import PathLike
 from ..utils.logs import versions
-from ..windows.windowing import Windowing
+from ..windows import Windowing
 from .folder import REPORT, SETTINGS, Contents, OutputFolder, outside
 
 FITS = "fits"  # fine-tuning has the records of each of its fits there
-_TABLES = "recordings.tsv", "split.tsv", "predictions.tsv", "predictions_by_recording.tsv"
-RUN = Contents(
-    SETTINGS, 2, (STATE, FITS), (MODEL, LOG, "loss.png", *_TABLES, "metrics.json", REPORT)
-)
+BY_RECORDING = "predictions_by_recording.tsv"
+_PRODUCTS = MODEL, LOG, "loss.png", "recordings.tsv", "split.tsv", "predictions.tsv", REPORT
+RUN = Contents(SETTINGS, 2, (STATE, FITS), (*_PRODUCTS, BY_RECORDING, "metrics.json"))
 
 
 class TrainingJob:
-    """Checks the options; nothing is written until the folder is claimed."""
+    """Takes the arguments that both jobs have; nothing is written until the folder is claimed."""
 
-    def __init__(
-        self,
-        selection: Selection,
-        out: PathLike,
-        options: Windowing,
-        *,
-        per_root: PerRoot | None,
-        group_by: GroupBy,
-        cache_dir: PathLike | None,
-        resume: bool,
-        overwrite: bool,
-    ) -> None:
-        self.folder = OutputFolder(out, RUN, selection, resume=resume, overwrite=overwrite)
+    def __init__(self, given: Mapping[str, Any], options: Windowing) -> None:
+        filters, resume = [given[f"{entity}s"] for entity in ENTITIES], given["resume"]
+        selection = Selection(given["data"], filters, given["labels"], given["n_jobs"])
+        cache = given["cache_dir"] or cache_folder() / "windows"
+        self.folder = OutputFolder(given["out"], RUN, selection, resume, given["overwrite"])
         self.selection, self.path, self.ranks = selection, self.folder.path, self.folder.ranks
-        self.cache = outside(cache_dir or cache_folder() / "windows", selection, "cache_dir")
-        self.plans = plan_by_root(selection, options, per_root)
-        self.subjects, self._group_by = find_subjects(selection.recordings, group_by), group_by
+        self.cache = outside(cache, selection, "cache_dir")
+        self.plans = plan_by_root(selection, options, given["per_root"])
+        self._group_by = given["group_by"]
+        self.subjects = find_subjects(selection.recordings, self._group_by)
         self.recordings: list[Recording] = []  # the usable ones, once they are prepared
         by_root = {one.root: own for one, own in self.plans.items()}
         reading = [own.describe() for own in by_root.values()]
@@ -63,9 +54,7 @@ class TrainingJob:
         """Refuse to start from a file that the run would delete."""
         path = None if isinstance(model, Luna) else expected_path(model).resolve()
         if path and any(map(path.is_relative_to, self.folder.files())):
-            raise ValueError(
-                f"The run would replace its own starting model, {model}. Pass another out=."
-            )
+            raise ValueError("The run would replace its own starting model. Pass another out=.")
 
     def prepare(self, plans: Plans, *, alike: bool = False) -> WindowSet:
         """Fill the cache, report what was skipped, and return all windows."""
@@ -82,14 +71,7 @@ class TrainingJob:
         with (self.path / name).open(encoding="utf-8", newline="") as file:
             return list(csv.reader(file, delimiter="\t"))
 
-    def begin(
-        self,
-        windows: WindowSet,
-        runner: Runner,
-        name: str,
-        split: Sequence[Sequence[Any]],
-        **free: Any,
-    ) -> None:
+    def begin(self, windows: WindowSet, name: str, split: list[list[Any]], **free: Any) -> None:
         """Record the settings, and the table of the split, which a resumed run must still have."""
         digest = windows.digest()
         if self.ranks.on_first(lambda: digest) != digest:
@@ -110,7 +92,6 @@ class TrainingJob:
                 "original options on the same data, or start a new run, with another out=."
             )
         selection, table = self.selection, self.selection.table
-        free |= {"device": runner.device.type, "precision": runner.precision}
         free |= {"roots": [*map(str, selection.roots)], "labels": table and str(table)}
         free |= {"filters": selection.filters, "group_by": self._group_by}
         free |= {"cache_dir": str(self.cache), "versions": versions()}

@@ -3,8 +3,7 @@ import json
 import mne
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mne_luna import resolve_channels
 

@@ -213,7 +213,7 @@ def test_the_table_keeps_names_as_text():
     assert "<b>" not in channels._repr_html_()
     figure = channels.plot(show=False)
     figure.canvas.draw()
-    left, right, _ = figure.axes[0].texts
+    left, right, _ = (text for text in figure.axes[0].texts if text.get_text())
     assert (left.get_text(), right.get_text()) == ("<script>", "$x_$")
     assert left.xy[0] < 0 < right.xy[0]
     plt.close(figure)

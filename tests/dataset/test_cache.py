@@ -5,8 +5,7 @@ from pathlib import Path
 import mne
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mne_luna.channels.decoder_rows import ROW_NAMES, decoder_rows
 from mne_luna.dataset.augmentation import Augmentation

@@ -1,8 +1,7 @@
 from types import SimpleNamespace
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mne_luna.dataset import splits
 from mne_luna.dataset.windowset import WindowSet

@@ -2,8 +2,7 @@ import mne
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import mne_luna
 from mne_luna import reconstruct

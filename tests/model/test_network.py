@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import mne_luna
 from mne_luna.model import noise
@@ -102,9 +101,14 @@ def test_the_encoder_is_exported_for_any_batch_channels_and_length(tiny, strict,
         return signals, positions[0] if shared else positions
 
     windows, channels, patches = (torch.export.Dim(name, max=4096) for name in ("b", "c", "s"))
-    shapes = {0: windows, 1: channels, 2: 40 * patches}, {0: channels} if shared else {0: windows, 1: channels}
-    graph = torch.export.export(tiny, inputs(3, 5, 7), dynamic_shapes=shapes, strict=strict).module()
-    for shape in [(1, 1, 2), (2, 64, 32), (9, 3, 50)]:
+    shapes = (
+        {0: windows, 1: channels, 2: 40 * patches},
+        {0: channels} if shared else {0: windows, 1: channels},
+    )
+    graph = torch.export.export(tiny, inputs(3, 5, 7), dynamic_shapes=shapes, strict=strict).module(
+        check_guards=False
+    )  # torch guards against sizes of 1 on principle
+    for shape in [(1, 1, 1), (2, 64, 32), (9, 3, 50)]:
         for exported, eager in zip(graph(*inputs(*shape)), tiny(*inputs(*shape)), strict=True):
             assert relative_error(exported, eager) < 1e-5
 

@@ -86,11 +86,11 @@ def test_reconstruction_losses_and_gradients(load):
     reconstruction, attention = model.reconstruct(signals, positions, mask, rows)
     assert relative_error(reconstruction, golden("stages", "reconstruction")) < TOLERANCE
 
-    loss = pretraining_loss(reconstruction, attention, signals, mask)
-    losses = [term.item() for term in loss]
+    total, *terms = pretraining_loss(reconstruction, attention, signals, mask)
+    losses = [term.item() for term in (*terms, total)]
     np.testing.assert_allclose(losses, golden("stages", "losses"), rtol=TOLERANCE)
 
-    loss.total.backward()
+    total.backward()
     norms = {released_name(k): p.grad.norm().item() for k, p in model.named_parameters()}
     names = golden("stages", "grad_names")
     assert set(norms) == set(names)

@@ -3,8 +3,7 @@ import threading
 
 import numpy as np
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import mne_luna
 from mne_luna.runtime.runner import Runner

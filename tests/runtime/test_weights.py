@@ -42,8 +42,7 @@ def server(monkeypatch, tiny, tmp_path):
     tiny.save(tmp_path / "served")
     body = (tmp_path / "served").read_bytes()
     digest = hashlib.sha256(body).hexdigest()
-    release = weights.Release(len(body), digest)
-    monkeypatch.setitem(weights.RELEASES, "base", release)
+    monkeypatch.setitem(weights.RELEASES, "base", digest)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.body, server.mode, server.requests = body, "fine", []
         server.both, server.over = threading.Barrier(2), threading.Event()

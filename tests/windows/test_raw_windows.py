@@ -4,8 +4,7 @@ import edfio
 import mne
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import mne_luna
 

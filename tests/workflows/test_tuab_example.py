@@ -30,6 +30,7 @@ def test_the_protocol_on_simulated_files(tmp_path, tiny, monkeypatch):
     runpy.run_path(str(Path(__file__).parents[2] / "examples/tuab.py"), run_name="__main__")
 
     assert snapshot(corpus) == before
+    assert not any(path.is_symlink() for path in out.rglob("*"))
     tested = {row["person"] for row in read_rows(out / "run/split.tsv") if row["split"] == "test"}
     assert tested == {"bbba", "bbbb"}
     metrics = json.loads((out / "run/metrics.json").read_text())

@@ -1,14 +1,10 @@
-"""What a model's outputs stand for, and how they are scored in training."""
+"""What a model's outputs stand for."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
-from torch import Tensor
-from torch.nn import functional as F
-
-LABEL_SMOOTHING = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,22 +45,8 @@ class Targets:
 
     def weights(self, y: np.ndarray, *, balanced: bool) -> np.ndarray:
         """Return how much each entry of ``y`` counts: if balanced, each class the same in all."""
-        weights = np.ones(y.shape, np.float32)
-        if balanced and self.kind != "values" and len(y):
-            for column, some in zip(
-                y.reshape(len(y), -1).T, weights.reshape(len(y), -1).T, strict=True
-            ):
-                _, which, counts = np.unique(column, return_inverse=True, return_counts=True)
-                some[:] = (len(y) / len(counts) / counts)[which]
-        return weights
-
-    def loss(self, outputs: Tensor, encoded: Tensor, weights: Tensor) -> Tensor:
-        """Return the weighted mean loss."""
-        if self.kind == "classes":
-            smoothing = LABEL_SMOOTHING * (len(self.names) > 2)
-            losses = F.cross_entropy(outputs, encoded, reduction="none", label_smoothing=smoothing)
-        elif self.kind == "labels":
-            losses = F.binary_cross_entropy_with_logits(outputs, encoded, reduction="none")
-        else:
-            losses = (outputs - encoded).square()
-        return (losses * weights).mean()
+        if not (balanced and self.kind != "values" and len(y)):
+            return np.ones(y.shape, np.float32)
+        found = (np.unique(column, False, True, True) for column in y.reshape(len(y), -1).T)
+        weights = [(len(y) / len(counts) / counts)[which] for _, which, counts in found]
+        return np.transpose(weights).reshape(y.shape).astype(np.float32)
