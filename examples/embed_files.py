@@ -20,6 +20,6 @@ with tempfile.TemporaryDirectory() as out:
 print(emb.to_data_frame().groupby(["file", "condition"]).size().unstack())
 
 # %%
-# The rows cluster partly by person, so a classifier must be tested on people it has not seen.
+# The rows cluster partly by subject, so a classifier must be tested on subjects it has not seen.
 
 emb.plot(method="tsne", color="file")

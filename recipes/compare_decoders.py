@@ -55,8 +55,8 @@ def luna_variants(seed):
     }
 
 
-def windows_by_side(out, options):
-    """Return signals at 128 Hz, classes and people for each side of a run's split."""
+def windows_by_set(out, options):
+    """Return signals at 128 Hz, classes and subjects for each set of a run's split."""
     parts = defaultdict(list)
     for row in read_rows(out / "split.tsv"):
         raw = mne.io.read_raw(row["recording"], preload=True)
@@ -74,31 +74,31 @@ def windows_by_side(out, options):
         x, y = epochs.resample(128).get_data(units="uV"), epochs.events[:, 2]
         parts[row["split"]].append((x, y, np.full(len(y), row["person"])))
     return {
-        side: list(map(np.concatenate, zip(*some, strict=True))) for side, some in parts.items()
+        part: list(map(np.concatenate, zip(*some, strict=True))) for part, some in parts.items()
     }
 
 
-def csp_lda(sides, seed):
+def csp_lda(sets, seed):
     """Return the test probabilities of six spatial patterns of the 8 to 30 Hz band."""
-    x, unseen = (mne.filter.filter_data(sides[s][0], 128, 8, 30) for s in ("training", "test"))
+    x, unseen = (mne.filter.filter_data(sets[s][0], 128, 8, 30) for s in ("training", "test"))
     lda = LinearDiscriminantAnalysis(priors=[0.5, 0.5])
     return (
         make_pipeline(CSP(6, reg="ledoit_wolf"), lda)
-        .fit(x, sides["training"][1])
+        .fit(x, sets["training"][1])
         .predict_proba(unseen)
     )
 
 
-def eegnet(sides, seed):
+def eegnet(sets, seed):
     """Return the test probabilities of EEGNet at its best validation loss, within 100 passes."""
-    scale = sides["training"][0].std()
+    scale = sets["training"][0].std()
     data = {
-        side: (torch.tensor((x - x.mean(-1, keepdims=True)) / scale).float(), torch.tensor(y))
-        for side, (x, y, _) in sides.items()
+        part: (torch.tensor((x - x.mean(-1, keepdims=True)) / scale).float(), torch.tensor(y))
+        for part, (x, y, _) in sets.items()
     }
 
-    def loss(side, rows=slice(None)):
-        x, y = data[side]
+    def loss(part, rows=slice(None)):
+        x, y = data[part]
         return torch.nn.functional.cross_entropy(model(x[rows]), y[rows], 1 / y.bincount())
 
     torch.manual_seed(seed)
@@ -129,9 +129,9 @@ def cell(scores):
 def run(name, work, out, seed, options):
     """Return the metrics of ``finetune`` on the held-out subjects of one set."""
     subjects = [path.name for path in (work / name).glob("sub-*")]
-    sides = ["test" if int(s[-2:]) in physionet.HELD_OUT[name] else "train" for s in subjects]
+    sets = ["test" if int(s[-2:]) in physionet.HELD_OUT[name] else "train" for s in subjects]
     table = out.with_suffix(".tsv")
-    table.write_text("participant_id\tsplit\n" + "".join(map("{}\t{}\n".format, subjects, sides)))
+    table.write_text("participant_id\tsplit\n" + "".join(map("{}\t{}\n".format, subjects, sets)))
     common = {"splits": table, "seed": seed, "cache_dir": work / "cache", "overwrite": True}
     return mne_luna.finetune(work / name, out, **options | common).metrics["windows"]
 
@@ -156,29 +156,29 @@ def compare(task, work):
             seconds[method] = max(seconds[method], time.perf_counter() - start)
         for baseline in BASELINES:
             scores[baseline].append(found[baseline])
-        windows = windows_by_side(out, options)
-        _, y, people = windows["test"]
+        windows = windows_by_set(out, options)
+        _, y, subjects = windows["test"]
         for method, decode in (("CSP + LDA", csp_lda), ("EEGNet", eegnet)):
-            scores[method].append(evaluate(y, decode(windows, seed), people))
+            scores[method].append(evaluate(y, decode(windows, seed), subjects))
     print_table(task, scores, seconds)
 
 
 def compare_on_epochs(data, work):
     """Do the broadband task with the estimator, on Epochs as recorded: so without a high-pass."""
     each = {s: physionet.left_and_right(data, s) for s in physionet.IMAGERY_SUBJECTS}
-    sides = []
+    sets = []
     for is_test in (False, True):
         some = {s: e for s, e in each.items() if (s in physionet.HELD_OUT["imagery"]) == is_test}
-        people = np.repeat(list(some), [len(epochs) for epochs in some.values()])
-        sides.append(
-            ([*some.values()], np.concatenate([e.events[:, 2] for e in some.values()]), people)
+        subjects = np.repeat(list(some), [len(epochs) for epochs in some.values()])
+        sets.append(
+            ([*some.values()], np.concatenate([e.events[:, 2] for e in some.values()]), subjects)
         )
-    (X, y, people), scores, seconds = sides[1], defaultdict(list), defaultdict(float)
+    (X, y, subjects), scores, seconds = sets[1], defaultdict(list), defaultdict(float)
     for seed in SEEDS:
         for method, variant in list(luna_variants(seed).items())[:2]:
             start = time.perf_counter()
-            classifier = mne_luna.LunaClassifier(**variant, random_state=seed).fit(*sides[0])
-            scores[method].append(evaluate(y, classifier.predict_proba(X), people))
+            classifier = mne_luna.LunaClassifier(**variant, random_state=seed).fit(*sets[0])
+            scores[method].append(evaluate(y, classifier.predict_proba(X), subjects))
             seconds[method] = max(seconds[method], time.perf_counter() - start)
         options = CUED | {"passband": (0, 75), "model": "mini", "frozen": True}
         found = run("imagery", work, work / f"epochs-{seed}", seed, options)

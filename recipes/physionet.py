@@ -57,7 +57,7 @@ def write_roots(data, work, *, with_held_out=False):
     }
     for name, files in recordings.items():
         for subject, entities, path in files:
-            # The name is in the label, as equal labels would be taken for one person.
+            # The name is in the label, as equal labels would be taken for one subject.
             target = mne_bids.BIDSPath(
                 f"{name}{subject:02}",
                 root=work / name,

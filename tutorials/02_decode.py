@@ -2,7 +2,7 @@
 Decode across subjects, beside a baseline
 =========================================
 
-Can a decoder trained on some people tell, in someone else, whether the cue said left or right? And
+Can a decoder trained on some subjects tell, in someone else, whether the cue said left or right? And
 does it need a foundation model for that?
 
 In this task the subjects saw a target on one side of the screen and imagined moving that fist.
@@ -61,7 +61,7 @@ features = {
 # %%
 # Leave one subject out
 # ---------------------
-# Trials of one person resemble each other, so a score on people that the decoder has seen would be
+# Trials of one subject resemble each other, so a score on subjects that the decoder has seen would be
 # too good. We always test on someone new. With more features than trials, the classifier needs a
 # strong penalty, which is a small ``C``.
 

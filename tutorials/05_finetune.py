@@ -2,7 +2,7 @@
 Fine-tune, and annotate a recording
 ===================================
 
-Given five people's labelled trials, can the model mark the trials in a sixth person's recording?
+Given five subjects' labelled trials, can the model mark the trials in a sixth subject's recording?
 
 Fine-tuning trains the whole network a little further on your labels. As in :doc:`02_decode`, the
 label is the side of the cue, which the EEG probably shows through gaze.
@@ -28,21 +28,21 @@ def read_subject(subject):
 
 training = [read_subject(subject)[1] for subject in range(13, 18)]
 y = np.concatenate([SIDES[epochs.events[:, 2]] for epochs in training])
-people = np.repeat(range(13, 18), [len(epochs) for epochs in training])
+subjects = np.repeat(range(13, 18), [len(epochs) for epochs in training])
 
 # %%
 # Fit
 # ---
-# With ``groups``, one person is kept aside to decide when to stop. To save time, we allow ten
+# With ``groups``, one subject is kept aside to decide when to stop. To save time, we allow ten
 # passes over the trials in place of the usual fifty.
 
-classifier = mne_luna.LunaClassifier(MODEL, max_passes=10).fit(training, y, groups=people)
+classifier = mne_luna.LunaClassifier(MODEL, max_passes=10).fit(training, y, groups=subjects)
 mne_luna.viz.plot_training(classifier.log_)
 
 # %%
 # Step 0 is already a linear classifier on the unchanged network. The weights with the lowest
 # validation loss are kept, so if further training does not help, that is what you get. In the end
-# the linear part is fitted again, on all five people.
+# the linear part is fitted again, on all five subjects.
 #
 # Test on someone new
 # -------------------
@@ -53,7 +53,7 @@ print(f"Accuracy on {len(truth)} trials of subject 18: {classifier.score(epochs,
 mne_luna.viz.plot_confusion(truth, classifier.predict(epochs))
 
 # %%
-# One person is a thin test: in :doc:`02_decode`, some score far lower. :doc:`../finetuning`
+# One subject is a thin test: in :doc:`02_decode`, some score far lower. :doc:`../finetuning`
 # cross-validates over everyone, with intervals and baselines.
 #
 # Annotate the recording

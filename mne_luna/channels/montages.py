@@ -74,9 +74,9 @@ def present(positions: Positions) -> Positions:
 
 
 def matching_montages(names: Collection[str]) -> list[str]:
-    """Return MNE's montages of numbered caps that have these names, likeliest first."""
+    """Return MNE's numbered montages that have these names, likeliest first."""
     misfits = {}
-    for montage, electrodes in _numbered_caps().items():
+    for montage, electrodes in _numbered_montages().items():
         found = {name.strip().upper() for name in names}
         if "CZ" in electrodes:
             vertex = {name.upper() for name in _vertex_names(len(electrodes))}
@@ -99,15 +99,15 @@ def _vertex_names(n_electrodes: int) -> tuple[str, ...]:
 
 
 @cache
-def _numbered_caps() -> dict[str, set[str]]:
-    """Return the names on caps whose numbering is a vendor's own, so tells the cap."""
-    caps = {}
+def _numbered_montages() -> dict[str, set[str]]:
+    """Return the electrodes of each montage that can be told by its vendor's numbering."""
+    found = {}
     for name in mne.channels.get_builtin_montages():
         if name.startswith(("biosemi", "GSN", "EGI")):
             electrodes = mne.channels.make_standard_montage(name).ch_names
             if "Pz" not in electrodes:
-                caps[name] = {electrode.upper() for electrode in electrodes}
-    return caps
+                found[name] = {electrode.upper() for electrode in electrodes}
+    return found
 
 
 def _in_head_frame(montage: mne.channels.DigMontage) -> Positions:

@@ -39,7 +39,7 @@ class Label:
     electrodes: tuple[str, ...] = ()  # none if unknown, two if bipolar
     reference: str = ""  # the word for a unipolar channel's reference, if it has one
     other_signal: bool = False
-    numbered: bool = False  # unknown, and like the numbers on a dense cap
+    numbered: bool = False  # unknown, and like the numbers on a dense montage
 
 
 @dataclass(frozen=True)

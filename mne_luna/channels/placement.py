@@ -88,26 +88,26 @@ def plan_channels(
 
 
 def _refuse_if_mostly_unknown(info: mne.Info, layout: Layout, unknown: Sequence[str]) -> None:
-    """Refuse a numbered cap, even if a few of its electrodes have standard names."""
+    """Refuse a numbered montage, even if a few of its electrodes have standard names."""
     n_placed = len(layout.sites)
     n_numbered = sum(layout.labels[name].numbered for name in unknown)
     labels = read_labels(tuple(info["ch_names"]))
     n_standard = sum(bool(labels[name].electrodes) for name in layout.sites)
     if n_standard >= 8 or (n_placed and n_numbered < max(8, 4 * n_placed)):
         return
-    caps = matching_montages([n for n in info["ch_names"] if not layout.labels[n].other_signal])
-    guess = " or ".join(f"montage={cap!r}" for cap in caps)
+    fitting = matching_montages([n for n in info["ch_names"] if not layout.labels[n].other_signal])
+    guess = " or ".join(f"montage={name!r}" for name in fitting)
     raise ValueError(
         f"The names {listing(unknown)} do not say where on the scalp the electrodes are, and "
         "they have no positions. "
-        + (f"They fit {guess}: pass that if it is your cap. Otherwise pass" if caps else "Pass")
-        + " montage= with the cap's DigMontage or a dict of positions, or give the channels "
+        + (f"They fit {guess}: pass that if it is yours. Otherwise pass" if fitting else "Pass")
+        + " montage= with a DigMontage or a dict of positions, or give the channels "
         "their 10-05 names."
     )
 
 
 def _refuse_two_heads(layout: Layout) -> None:
-    """Refuse a layout that is there twice, as when two people were recorded together."""
+    """Refuse a layout that is there twice, as when two subjects were recorded together."""
     by_place = defaultdict(list)
     for name, sites in layout.sites.items():
         by_place[tuple(site.electrode for site in sites)].append(name)

@@ -61,10 +61,12 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
     if montage is not None:
         n_found = len(sites) + sum(not set(pair).isdisjoint(electrodes) for pair in named.values())
         _check_montage_fits(given, names, n_found, len(sites) + len(named) - n_found)
-    if isinstance(montage, str) and (caps := montages.matching_montages(info["ch_names"])):
+    if isinstance(montage, str) and (fitting := montages.matching_montages(info["ch_names"])):
         is_numbered = 2 * len(expected) < len(given)
         if is_numbered and len(given) > 1.2 * len(info["ch_names"]):
-            notes.append(f"montage={montage!r} is a larger cap; the names fit {listing(caps)}.")
+            notes.append(
+                f"montage={montage!r} is a larger montage; the names fit {listing(fitting)}."
+            )
     if missing := sorted(needed - set(electrodes)):
         beside = alignment.template_beside(given, expected) if given else montages.template()
         if beside is None:
@@ -77,11 +79,11 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
 def _check_montage_fits(
     given: Positions, names: Sequence[str], n_found: int, n_by_name: int
 ) -> None:
-    """Refuse the montage of another cap, with which a few names may agree by chance."""
+    """Refuse another montage, with which a few names may agree by chance."""
     if not n_found or (n_found < n_by_name and 2 * n_found < len(given)):
         raise ValueError(
             f"montage= has {n_found or 'none'} of the channels: it names "
-            f"{listing(given, 4) or 'nothing'}, the data {listing(names, 4)}. Pass the cap's own "
+            f"{listing(given, 4) or 'nothing'}, the data {listing(names, 4)}. Pass the data's own "
             "montage, or rename the channels to match."
         )
 
@@ -119,16 +121,16 @@ def _checked(
         if len(standard[name].electrodes) == 1
     }
     given, unit_note = alignment.in_metres(given)
-    guide = expected if 2 * len(expected) > len(given) else _numbered_cap(given) or expected
+    guide = expected if 2 * len(expected) > len(given) else _numbered_montage(given) or expected
     given, turn_note = alignment.upright(given, guide)
     alignment.check_against_names(given, expected)
     return given, expected, [note for note in (unit_note, turn_note) if note]
 
 
-def _numbered_cap(given: Positions) -> Positions:
-    """Return where these names lie on a vendor's numbered cap, if they tell which."""
-    caps = montages.matching_montages(given)
-    positions = montages.builtin_positions(caps[0]) if caps else {}
+def _numbered_montage(given: Positions) -> Positions:
+    """Return where these names lie on a vendor's numbered montage, if they tell which."""
+    fitting = montages.matching_montages(given)
+    positions = montages.builtin_positions(fitting[0]) if fitting else {}
     return {name: positions[name] for name in given if name in positions}
 
 

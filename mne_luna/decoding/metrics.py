@@ -1,4 +1,4 @@
-"""Scores with intervals from resampling people.
+"""Scores with intervals from resampling subjects.
 
 Each score takes (draws, n) weights, so that all draws of the bootstrap are computed at once:
 scikit-learn's own functions, to which the tests compare these, would take minutes.

@@ -114,7 +114,7 @@ class SupervisedEstimator(LunaEstimator):
         Parameters
         ----------
         raw : mne.io.Raw
-            The recording, from any cap.
+            The recording, from any montage.
         events : array, shape (n_events, 3) | None
             MNE events to cut windows at. A model trained around events needs them.
 

@@ -159,7 +159,7 @@ class Conditions:
         """Return just the training electrodes, if the recording has at least half of them."""
         own = set(self.electrodes)
         n_standard = sum(name.partition("-")[0] in template() for name in own)
-        if n_standard < 0.9 * len(own):  # E7 of one cap is not E7 of another
+        if n_standard < 0.9 * len(own):  # E7 of one montage is not E7 of another
             return None
         with mne.use_log_level("error"):
             derivation = plan_channels(info, None, montage, None)[1]

@@ -36,11 +36,11 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-def sides_by_person(out):
-    sides = {}
+def sets_by_subject(out):
+    sets = {}
     for row in read_rows(out / "split.tsv"):
-        sides.setdefault((row["fold"], row["person"]), set()).add(row["split"])
-    return sides
+        sets.setdefault((row["fold"], row["person"]), set()).add(row["split"])
+    return sets
 
 
 def test_short_trials_on_62_channels(root, out, tiny):
@@ -56,7 +56,7 @@ def test_short_trials_on_62_channels(root, out, tiny):
     assert list(found.metrics["windows"]) == ["LUNA", "band power", "binned waveform", "chance"]
     assert score(found) > 0.9 and score(found, method="band power") > 0.9
     assert score(found, method="chance") == pytest.approx(1 / 3)
-    assert sorted(s for sides in sides_by_person(out).values() for s in sides) == [
+    assert sorted(s for sets in sets_by_subject(out).values() for s in sets) == [
         "test", "training", "training", "training", "validation",
     ]  # fmt: skip
     assert "band power" in repr(found) and "binned waveform" in found.report.read_text()
@@ -82,9 +82,9 @@ def test_a_label_for_each_subject_in_folds(root, out, tiny):
     assert found.metrics["classes"] == ["control", "patient"]
     assert found.metrics["n_test"] == {"windows": 36, "recordings": 12, "resampled": 6}
     assert score(found, level="recordings") == 1
-    sides = sides_by_person(out)
-    assert all(len(some) == 1 for some in sides.values())
-    assert sorted(person for (_, person), some in sides.items() if some == {"test"}) == list(
+    sets = sets_by_subject(out)
+    assert all(len(some) == 1 for some in sets.values())
+    assert sorted(person for (_, person), some in sets.items() if some == {"test"}) == list(
         "012345"
     )
     history = mne_luna.load_model(found.model).history
@@ -105,7 +105,7 @@ def test_where_only_identity_tells_the_label_the_score_is_chance(root, out, tiny
     found = tune(root, out, tiny, target="y", window=1, folds=3)
     for method in ("LUNA", "band power"):
         assert abs(score(found, method=method) - 0.5) < 0.15
-    # The trap is real: with people on both sides, the same features seem to work.
+    # The trap is real: with people on both sets, the same features seem to work.
     epochs = [
         mne.make_fixed_length_epochs(mne.io.read_raw(recording(root, s)), preload=True)
         for s in range(20)
@@ -206,7 +206,7 @@ def test_a_published_split_and_weights_that_saw_the_test_subject(root, out, tmp_
         found = tune(root, out, start, splits=table, **CUES)
     assert "pretrained on the test subjects" in found.report.read_text()
     expected = {"1": {"training"}, "2": {"training"}, "3": {"validation"}, "4": {"test"}}
-    assert {person: sides for (_, person), sides in sides_by_person(out).items()} == expected
+    assert {person: sets for (_, person), sets in sets_by_subject(out).items()} == expected
     write_table(
         root / "participants.tsv", [["participant_id", "pid"], *zip("12345", "abcae", strict=True)]
     )

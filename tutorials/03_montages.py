@@ -1,8 +1,8 @@
 """
-One model, different caps
+One model, different montages
 =========================
 
-A classifier is trained on a research cap of 64 electrodes. Does it still work on a clinical cap of
+A classifier is trained on a research montage of 64 electrodes. Does it still work on a clinical montage of
 19, or a headband of 4?
 
 LUNA knows a channel only by its position, so the same network takes any of them.
@@ -40,11 +40,11 @@ names = ["EEG FP1-REF", "T3", "C3-M2", "Fpz-Cz", "ECG"]
 print(mne_luna.resolve_channels(mne.create_info(names, 256, "eeg")))
 
 # %%
-# We make smaller caps by leaving electrodes out.
+# We make smaller montages by leaving electrodes out.
 
-caps = {
-    "research cap": trials[0].ch_names,
-    "clinical cap": [
+montages = {
+    "research montage": trials[0].ch_names,
+    "clinical montage": [
         *["Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz", "C4", "T8"],
         *["P7", "P3", "Pz", "P4", "P8", "O1", "O2"],
     ],
@@ -52,7 +52,7 @@ caps = {
     "back of the head": ["P3", "P4", "O1", "O2"],
 }
 _, panels = plt.subplots(1, 4, figsize=(11, 3.4), layout="constrained")
-for axes, (name, picks) in zip(panels, caps.items(), strict=True):
+for axes, (name, picks) in zip(panels, montages.items(), strict=True):
     channels = mne_luna.resolve_channels(trials[0].info, picks=picks)
     channels.plot(show_names=len(picks) < 20, axes=axes, show=False)
     axes.set_title(name)
@@ -65,13 +65,13 @@ for axes, (name, picks) in zip(panels, caps.items(), strict=True):
 # is and fits only a linear classifier. Each subject is tested with a classifier that was trained on
 # the other five, always on all 64 electrodes.
 
-scores = {name: [] for name in caps}
+scores = {name: [] for name in montages}
 for test in trials:
     others = [epochs for epochs in trials if epochs is not test]
     y = np.concatenate([epochs.events[:, 2] for epochs in others])
-    people = np.repeat(range(5), [len(epochs) for epochs in others])
-    classifier = mne_luna.LunaClassifier(MODEL, frozen=True).fit(others, y, groups=people)
-    for name, picks in caps.items():
+    subjects = np.repeat(range(5), [len(epochs) for epochs in others])
+    classifier = mne_luna.LunaClassifier(MODEL, frozen=True).fit(others, y, groups=subjects)
+    for name, picks in montages.items():
         logits = classifier.decision_function(test.copy().pick(picks))
         scores[name].append(roc_auc_score(test.events[:, 2], logits))
 
@@ -84,5 +84,5 @@ axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 print({name: round(float(np.mean(some)), 2) for name, some in scores.items()})
 
 # %%
-# Here the clinical cap loses nothing. Four electrodes do lose some, and more at the back of the
-# head than near the eyes. A classifier runs on any cap, but test it on the one that you will use.
+# Here the clinical montage loses nothing. Four electrodes do lose some, and more at the back of the
+# head than near the eyes. A classifier runs on any montage, but test it on the one that you will use.

@@ -1,8 +1,8 @@
 """
-Place a numbered cap
+Place a numbered montage
 ====================
 
-BioSemi's C3 is not the 10-20 electrode of that name, so such a cap is refused until you name it.
+BioSemi's C3 is not the 10-20 electrode of that name, so such a montage is refused until you name it.
 """
 
 import mne
