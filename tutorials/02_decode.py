@@ -2,8 +2,8 @@
 Decode across subjects, beside a baseline
 =========================================
 
-Can a decoder trained on some subjects tell, in someone else, whether the cue said left or right? And
-does it need a foundation model for that?
+Can a decoder trained on some subjects tell, in someone else, whether the cue said left or right?
+And does it need a foundation model for that?
 
 In this task the subjects saw a target on one side of the screen and imagined moving that fist.
 Unfiltered, the EEG mostly gives away **the side of the cue, probably through gaze**. It is not a
@@ -61,9 +61,9 @@ features = {
 # %%
 # Leave one subject out
 # ---------------------
-# Trials of one subject resemble each other, so a score on subjects that the decoder has seen would be
-# too good. We always test on someone new. With more features than trials, the classifier needs a
-# strong penalty, which is a small ``C``.
+# Trials of one subject resemble each other, so a score on subjects that the decoder has seen would
+# be too good. We always test on someone new. With more features than trials, the classifier needs
+# a strong penalty, which is a small ``C``.
 
 scores = {}
 for name, step in features.items():

@@ -2,8 +2,8 @@
 One model, different montages
 =========================
 
-A classifier is trained on a research montage of 64 electrodes. Does it still work on a clinical montage of
-19, or a headband of 4?
+A classifier is trained on a research montage of 64 electrodes. Does it still work on a clinical
+montage of 19, or a headband of 4?
 
 LUNA knows a channel only by its position, so the same network takes any of them.
 """
@@ -85,4 +85,4 @@ print({name: round(float(np.mean(some)), 2) for name, some in scores.items()})
 
 # %%
 # Here the clinical montage loses nothing. Four electrodes do lose some, and more at the back of the
-# head than near the eyes. A classifier runs on any montage, but test it on the one that you will use.
+# head than near the eyes. A classifier runs on any montage, but test it on the one that you use.

@@ -22,8 +22,8 @@ raw.set_montage("colin27_1005").filter(0.5, 45).crop(10, 50)
 # The queries
 # -----------
 # For every 156 ms, a few learned *queries* each take a weighted average of the channels. All that
-# follows sees only those averages, which is why the montage does not matter. Pretraining rewards the
-# queries for reading different channels.
+# follows sees only those averages, which is why the montage does not matter. Pretraining rewards
+# the queries for reading different channels.
 
 maps = mne_luna.query_maps(raw, MODEL)
 maps.plot()
@@ -67,5 +67,5 @@ for name in ["F7", "C3", "Pz", "O1"]:
     print("{}: the model {:.2f}, splines {:.2f}".format(name, *errors))
 
 # %%
-# On this montage the splines win. :doc:`../mini` has the comparison for every channel of ten subjects.
-# To repair a channel, use ``interpolate_bads``.
+# On this montage the splines win. :doc:`../mini` has the comparison for every channel of ten
+# subjects. To repair a channel, use ``interpolate_bads``.
