@@ -108,3 +108,10 @@ def test_paused_fine_tuning_goes_on_in_its_own_folds(restore, study):
     assert new == old
     old, new = (read_rows(f / "fits/fold-2/log.csv") for f in (stored, folder))
     assert new[: len(old)] == old and len(new) == len(old) + 1
+
+
+def test_a_paused_run_does_not_go_on_with_other_labels(restore, study):
+    folder, path = restore("paused-finetuning"), next(study.rglob("*_events.tsv"))
+    path.write_text(path.read_text().replace("left", "right", 1))
+    with pytest.raises(ValueError, match="digest_of_data_and_split"):
+        mne_luna.finetune(study, folder, model=MODEL, resume=True, **FINETUNING)

@@ -97,7 +97,7 @@ class Labels:
 
     def of(self, recording: Recording, rows: np.ndarray) -> np.ndarray:
         """Return the classes, or the (n, 1) values, of some of those windows."""
-        values = self.values[recording][rows * bool(self.onsets)]
+        values = self.values[recording][rows if self.onsets else np.zeros_like(rows)]
         return values.astype(int) if self.classes else values[:, None]
 
     def _locate(self, target: str) -> tuple[str, str]:
@@ -161,7 +161,8 @@ class Labels:
                     f"{column!r}: {listing(sorted(found))}. Keep one."
                 )
             if value := max(found, default=""):
-                values[one] = tables[origin == "labels" or one.root][subject, value] = value
+                table = self._selection.table if origin == "labels" else one.root
+                values[one] = tables[table][subject, value] = value
             else:
                 self._selection.skipped[one.name] = f"It has no value of {column!r}."
         if origin == "participants":

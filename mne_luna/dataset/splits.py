@@ -70,6 +70,8 @@ class Splitter:
         folds = np.empty(len(names), int)
         for fold, (_, test) in enumerate(StratifiedGroupKFold(n_folds).split(own, classes, own)):
             folds[own[test]] = fold
+        for empty in np.setdiff1d(range(n_folds), folds):  # it does not promise to fill each
+            folds[np.argmax(folds == np.bincount(folds).argmax())] = empty
         return folds[groups]
 
     def _groups(self, rows: np.ndarray, least: int) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """Whose each recording is, and which set a user has put it in."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 from ..io import Recording
 from ..io.tables import MISSING, Participants, column_key, plain_label
 from ..utils.checks import listing
-from .splits import Split
 
 GroupBy = str | Sequence[object] | None
 
@@ -31,16 +31,16 @@ def find_subjects(recordings: Sequence[Recording], group_by: GroupBy) -> dict[Re
             )
         return dict(zip(recordings, check_subjects(group_by, "Raw"), strict=True))
     participants, column = cache(Participants), column_key(group_by or "subject")
-    subjects = {}
+    subjects, spellings, first_of = {}, dict[object, str](), dict[object, Recording]()
     for one in recordings:
         values, source = {one.entities.get("subject", "")}, "The table of labels"
-        if column in one.row:
+        if column == "file":  # the user's word that no subject has two recordings
+            values = {one.name}
+        elif column in one.row:
             values = {one.row[column]}
         elif group_by and one.is_bids and one.root:
             table = participants(one.root / "participants.tsv", group_by)
             values, source = table.values(one.entities["subject"], column), str(table.path)
-        elif column == "file":  # the user's word that no subject has two recordings
-            values = {one.name}
         elif group_by:
             raise ValueError(f"group_by={group_by!r} is no column of labels= for {one.name}.")
         values = set(map(plain_label, values)) - MISSING
@@ -50,8 +50,22 @@ def find_subjects(recordings: Sequence[Recording], group_by: GroupBy) -> dict[Re
                 f"{source} must give {whose} one value of {column!r} to keep subjects apart, but "
                 f"has {listing(sorted(values)) or 'none'}."
             )
-        subjects[one] = values.pop() if values else ""
+        label = values.pop() if values else ""
+        parts = tuple(map(plain_label, re.findall(r"[^\W\d_]+|\d+", label)))  # HS-1 may be HS01
+        subjects[one] = label if column == "file" else spellings.setdefault(parts or label, label)
+        known = plain_label(one.row.get("participant_id") or one.entities.get("subject", ""))
+        other = first_of.setdefault((one.root, known), one)
+        if known and subjects[other] != subjects[one] and column in (*one.row, "file"):
+            raise ValueError(
+                f"{other.short_name} and {one.short_name} are both of subject {known!r}, but "
+                f"{column!r} would take them for two. Mend it, or leave out group_by=."
+            )
     return subjects
+
+
+def is_for_testing(recording: Recording) -> bool:
+    """Whether the table of labels puts it in the test set."""
+    return _SETS.get(recording.row.get("split", "").lower()) == "test"
 
 
 def require_subjects(subjects: dict[Recording, str]) -> None:
@@ -96,7 +110,7 @@ def given_sets(
                 "'train', 'validation' and 'test'."
             )
         sets[one] = found.pop()
-    for needed in set(Split._fields) - {"validation", *sets.values()}:
+    if needed := min({"training", "test"} - set(sets.values()), default=None):
         raise ValueError(
             f"{path} has none of the subjects ({listing(dict.fromkeys(labels.values()), 4)}) in "
             f"its {needed} set. Give some the split {needed!r}, under the labels that they have."

@@ -47,6 +47,6 @@ class Targets:
         """Return how much each entry of ``y`` counts: if balanced, each class the same in all."""
         if not (balanced and self.kind != "values" and len(y)):
             return np.ones(y.shape, np.float32)
-        found = (np.unique(column, False, True, True) for column in y.reshape(len(y), -1).T)
-        weights = [(len(y) / len(counts) / counts)[which] for _, which, counts in found]
+        found = map(np.unique_all, y.reshape(len(y), -1).T)
+        weights = [(len(y) / len(u.counts) / u.counts)[u.inverse_indices] for u in found]
         return np.transpose(weights).reshape(y.shape).astype(np.float32)

@@ -75,11 +75,22 @@ class WindowSet:
             return np.zeros(len(self), np.int8)
         return y if y.ndim == 1 else y.any(1) * (np.where(y, y.sum(0), np.inf).argmin(1) + 1)
 
-    def digest(self) -> str:
-        """Return what changes with any window or label."""
-        digest = hashlib.sha256(repr([entry.digest for entry in self.entries]).encode())
-        digest.update(b"" if self.label is None else self.label.tobytes())
-        return digest.hexdigest()[:16]
+    def digest(self, splits: Sequence[Sequence[np.ndarray]]) -> str:
+        """Return what changes with any window, its label or its set. Stored runs hold this."""
+        names = [entry.digest for entry in self.entries]
+        if self.label is None:
+            spans = [[self._span(own) for own in self.by_recording(s)] for s in splits[0][:2]]
+            return hashlib.sha256(repr(spans).encode()).hexdigest()[:16]
+        sets = np.full((len(splits), len(self)), -1)
+        for row, split in zip(sets, splits, strict=True):
+            for code, rows in enumerate(split):
+                row[rows] = code
+        content = repr(names).encode() + self.label.tobytes() + sets.tobytes()
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    def _span(self, rows: np.ndarray) -> tuple[str, range]:
+        first, last = self.row[rows[[0, -1]]].tolist()
+        return self.entries[self.recording[rows[0]]].digest, range(first, last + 1)
 
     def by_recording(self, rows: np.ndarray) -> list[np.ndarray]:
         """Cut ascending windows wherever the recording changes."""

@@ -56,6 +56,8 @@ def events_in_rows(
     """Return the events with a value in a column (by default, of names), in the order of time."""
     if column and rows and column_key(column) not in rows[0]:
         raise ValueError(f"{source} has no column {column!r}, but {listing(rows[0], 30)}.")
+    if with_blanks and rows and not (column or rows[0].keys() & {*NAME_COLUMNS}):
+        raise ValueError(f"Pass as target= one of the columns of {source}: {listing(rows[0], 30)}.")
     named = (name for name in NAME_COLUMNS if any(row.get(name) for row in rows))
     events, key = [], column_key(column or next(named, "value"))
     for row in rows:
@@ -117,9 +119,17 @@ def _delay(raw: mne.io.BaseRaw, path: Path, marks: mne.Annotations) -> float:
         with path.open("rb") as file:
             stamp = file.read(184)[168:].decode("latin-1")
         origin = datetime.strptime(stamp, "%d.%m.%y%H.%M.%S").replace(tzinfo=UTC)
-    unknown = (None, datetime(1985, 1, 1, tzinfo=UTC))  # how EDF says so
-    if origin in unknown or start in unknown:
-        return 0.0
-    delay = (origin - start).total_seconds() - raw.first_time
-    # Anonymising changes dates, but leaves the time of day.
-    return delay if abs(delay) < raw.duration else (delay + DAY / 2) % DAY - DAY / 2
+    if origin and origin.year == 1970 and not (start or raw.first_samp):  # MNE's CSV, if undated
+        return origin.timestamp()
+    if {origin, start} & {None, datetime(1985, 1, 1, tzinfo=UTC)}:  # how EDF says "unknown"
+        delay = None if raw.first_samp else 0.0
+    else:
+        delay = (origin - start).total_seconds()
+        delay = (delay if delay % DAY else 0) - raw.first_time  # anonymising shifts whole days
+    if delay is None or abs(delay) > raw.duration + raw.first_time:
+        raise ValueError(
+            f"It cannot be aligned with {path.name}, which starts at {origin or 'no known time'}, "
+            f"as its own start is {raw.first_time:g} s after {start or 'no known time'}. Give a "
+            "table of events, with onsets in seconds from its first sample."
+        )
+    return delay

@@ -10,18 +10,8 @@ import numpy as np
 from ..windows import Instance
 
 # In order of preference, where a BIDS recording is there in several formats.
-EXTENSIONS: tuple[str, ...] = (
-    ".vhdr",
-    ".edf",
-    ".bdf",
-    ".set",
-    ".fif",
-    ".cdt",
-    ".cnt",
-    ".gdf",
-    ".mff",
-)
-EXTENSIONS += (".fif.gz", ".ahdr", ".lay", ".nedf", ".nxe", ".eeg")
+EXTENSIONS = (".vhdr", ".edf", ".bdf", ".set", ".fif", ".cdt", ".cnt", ".gdf", ".mff", ".fif.gz",
+              ".ahdr", ".lay", ".nedf", ".nxe", ".eeg")  # fmt: skip
 
 
 def read_file(path: Path) -> Instance:
@@ -31,11 +21,14 @@ def read_file(path: Path) -> Instance:
     if re.search(r"[-_]ave\.fif(\.gz)?$", path.name):
         return _as_epochs(mne.read_evokeds(path))
     try:
-        return mne.io.read_raw(path)
+        raw = mne.io.read_raw(path)
     except TypeError:  # how MNE says that an EEGLAB file has trials
         if path.suffix.lower() != ".set":
             raise
         return mne.read_epochs_eeglab(path)
+    if not raw.ch_names:
+        raise ValueError("It has no signals. A hypnogram goes in the table of labels=.")
+    return raw
 
 
 def _as_epochs(evokeds: Sequence[mne.Evoked]) -> mne.BaseEpochs:

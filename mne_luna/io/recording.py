@@ -79,10 +79,10 @@ class Recording:
 
     def read(self) -> Instance:
         """Open it without loading it, with what its sidecars and events say of the data."""
+        self._check_files()
         if self.raw is not None:
             inst = self.raw.copy() if self.annotations else self.raw
         else:
-            self._check_files()
             apply_sidecars(inst := read_file(self.path), self.sidecars)
         if self.events_file and isinstance(inst, mne.io.BaseRaw):
             mark_damage(inst, self.events_file, self.event_rows(inst))
@@ -97,7 +97,9 @@ class Recording:
     def event_rows(self, raw: mne.io.BaseRaw | None = None) -> list[Row]:
         """Return its events as the rows of a table; ``raw`` saves opening it again."""
         if self.events_file and self.has_event_table:
-            return read_table(self.events_file, ["onset"], NO_LABEL)
+            rows = read_table(self.events_file, ["onset"], NO_LABEL)
+            if not (rows and re.match(r"\d{4}-\d\d-", rows[0]["onset"])):  # as MNE saves a CSV
+                return rows
         return annotation_rows(self.read_raw() if raw is None else raw, self.events_file)
 
     def events(self, raw: mne.io.BaseRaw, column: str | None) -> list[Event]:

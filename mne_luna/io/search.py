@@ -3,13 +3,16 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import mne
 
+from ..utils.checks import listing
 from ..utils.files import PathLike
+from ..utils.logs import warn
 from .bids import recordings_in_folder, recordings_in_root
 from .readers import EXTENSIONS
 from .recording import ENTITIES, Recording
@@ -18,7 +21,9 @@ from .tables import plain_label
 Data: TypeAlias = PathLike | mne.io.BaseRaw | Sequence[PathLike | mne.io.BaseRaw]
 
 # Files with a recording's extension that hold no scalp EEG.
-_OTHER_FILES = re.compile(r"[-_](eve|annot|ica|cov|proj|trans|fwd|inv|dig|ieeg|meg)\.", re.I)
+_OTHER_FILES = re.compile(
+    r"[-_]((eve|annot|ica|cov|proj|trans|fwd|inv|dig)\.fif|(ieeg|meg)\.)", re.I
+)
 
 
 def find_recordings(data: Data) -> list[Recording]:
@@ -77,11 +82,14 @@ def _of_folder(root: Path) -> list[Recording]:
 
 def _walk(folder: Path, root: Path) -> Iterator[Recording]:
     """Yield the recordings in a folder and below it; a BIDS root there is read as one."""
-    found = recordings_in_root(folder) or recordings_in_folder(folder)
+    paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    found = recordings_in_root(folder)
+    if found and (loose := [path.name for path in paths if path.name.lower().endswith(EXTENSIONS)]):
+        warn(f"{folder} is read as a BIDS root, so without {listing(loose)}. Name those yourself.")
+    found = found or recordings_in_folder(folder)
     if found or (folder / "dataset_description.json").exists():
         yield from found
         return
-    paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     own = [_of_file(path, root) for path in paths if path.name.lower().endswith(EXTENSIONS)]
     parts = {name for one in own for name in one.companions}
     yield from (r for r in own if r.path.name not in parts and not _OTHER_FILES.search(r.path.name))
@@ -96,6 +104,7 @@ def _of_file(path: Path, root: Path | None) -> Recording:
     names = [path.stem + end for end in (".vmrk", ".eeg", ".fdt") if end != path.suffix]
     names = [name for name in names if path.with_name(name).exists()]
     names += [f"{path.name}/{inner.name}" for inner in path.glob("*")]
-    while path.suffix == ".fif" and path.with_stem(f"{path.stem}-{len(names) + 1}").exists():
-        names.append(f"{path.stem}-{len(names) + 1}.fif")  # how MNE splits a long recording
+    if path.suffix == ".fif" and path.with_stem(f"{path.stem}-1").exists():  # it may be split
+        with suppress(ValueError, OSError):  # which is reported when it is read
+            names += [part.name for part in mne.io.Raw(path, verbose="error").filenames[1:]]
     return Recording(str(path), root=root, companions=tuple(names))

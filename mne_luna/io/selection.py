@@ -40,6 +40,8 @@ class Selection:
         self.notes: dict[str, list[str]] = {}  # the warnings, by name
         self.recordings = find_recordings(data)
         self.roots = list(dict.fromkeys(one.root for one in self.recordings if one.root))
+        if not isinstance(labels, str | os.PathLike | None):
+            raise TypeError("labels must be the path of a CSV or TSV file. Save your table first.")
         self.table = None if labels is None else Path(labels).expanduser()
         if self.table:
             self.recordings, self.skipped = join_table(self.recordings, self.table)

@@ -33,7 +33,9 @@ def join_table(
         if not found:
             name = cell or f"the row {listing(filter(None, row.values()), 3)}"
             skipped[name] = f"{table.name} has this row, but no such recording was found."
-        elif matched.setdefault(found[0], row) | {"file": ""} != row | {"file": ""}:
+        elif found[0] not in matched:
+            matched[found[0]] = row
+        elif matched[found[0]] | {"file": row["file"]} != row:
             raise ValueError(f"{table} has rows for {cell!r} that differ. Keep one.")
     if not matched:
         raise ValueError(
@@ -48,9 +50,12 @@ def join_table(
 
 def _names(recording: Recording) -> set[str]:
     """Return what a table may call a recording: an end of its path, with or without extension."""
-    files = [recording.path, *filter(None, recording.raw.filenames[:1] if recording.raw else ())]
-    paths = {path for file in files for path in (file, file.with_suffix(""))}
+    paths = {path for file in _places(recording) for path in (file, file.with_suffix(""))}
     return {_key(Path(*path.parts[i:])) for path in paths for i in range(len(path.parts))}
+
+
+def _places(recording: Recording) -> list[Path]:
+    return [recording.path, *filter(None, recording.raw.filenames[:1] if recording.raw else ())]
 
 
 def _key(name: str | Path) -> str:
@@ -68,7 +73,7 @@ def _with_row(recording: Recording, row: Row, table: Path) -> Recording:
     own = {} if recording.is_bids else {name: row[name] for name in ENTITIES if row.get(name)}
     annotations = None
     if cell := row.get("annotations", "").replace("\\", "/"):
-        places = [table, recording.path, *([recording.root / "file"] if recording.root else [])]
+        places = [table, *_places(recording), *([recording.root / "-"] if recording.root else [])]
         paths = [_beside(place, cell) for place in places]
         annotations = next(filter(Path.exists, paths), paths[0])
     entities = {**recording.entities, **own}

@@ -48,7 +48,7 @@ def read_table(
                 return [_row(path, header, row, separator, missing) for row in lines[index + 1 :]]
             if wanted & set(header) and not nearest:
                 nearest = line
-    nearest = nearest or text.strip().partition("\n")[0].strip().split("\t")
+    nearest = nearest or re.split("[\t;,]", text.strip().partition("\n")[0].strip())
     absent = [name for name in required if column_key(name) not in map(column_key, nearest)]
     raise ValueError(
         f"{path} has no column {listing(absent)}. Its columns are {listing(nearest, 30)}."
@@ -70,8 +70,11 @@ def _row(
         )
     if any("\n" in cell and separator in cell for cell in cells):
         raise ValueError(f"In {path}, a quote in the row of {cells[0]!r} is never closed.")
-    row = dict.fromkeys(header, "")
-    return row | {k: v for k, v in zip(header, cells, strict=False) if v.lower() not in missing}
+    pairs = [(k, v) for k, v in zip(header, cells, strict=False) if v.lower() not in missing]
+    row = dict.fromkeys(header, "") | dict(pairs)
+    if twice := [name for name, value in pairs if name and row[name] != value]:
+        raise ValueError(f"{path} has several columns {twice[0]!r}, which differ. Rename one.")
+    return row
 
 
 def number(path: object, row: Row, column: str) -> float:
@@ -146,7 +149,8 @@ def _text(path: Path) -> str:
     if not path.is_file():
         raise FileNotFoundError(f"{path} is needed, but there is no such file.")
     fits = from_bytes(path.read_bytes(), threshold=math.inf, cp_isolation=ENCODINGS)
-    if not fits:
-        raise ValueError(f"{path} is not text that can be read. Save it as CSV or TSV, in UTF-8.")
     # Nearly any bytes are valid cp1252, and by its looks a short UTF-8 text can pass for that.
-    return unicodedata.normalize("NFKC", str(min(fits, key=lambda fit: fit.encoding == "cp1252")))
+    text = str(min(fits, key=lambda fit: fit.encoding == "cp1252", default=""))
+    if not fits or "\0" in text:
+        raise ValueError(f"{path} is not text that can be read. Save it as CSV or TSV, in UTF-8.")
+    return unicodedata.normalize("NFKC", text)

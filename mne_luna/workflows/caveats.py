@@ -51,6 +51,8 @@ def caveats(
         for dataset, subjects in by_dataset.items():
             seen = {plain_label(s) for entry in jobs for s in entry["subjects"].get(dataset, [])}
             if both := [subject for subject in subjects if plain_label(subject) in seen]:
-                leak = f"The starting weights were {how} on the test subjects {listing(both)} of "
-                warn(leak := f"{leak}{dataset!r}, so the scores may be too good.")
+                warn(
+                    leak := f"The starting weights were {how} on the test subjects {listing(both)} "
+                    f"of {dataset!r}, so the scores may be too good."
+                )
                 yield leak

@@ -16,6 +16,7 @@ from ..dataset.subjects import UNUSED, GroupBy, given_sets, require_subjects
 from ..decoding.estimators import as_estimator
 from ..decoding.validation import cross_validate
 from ..io import Data, Filter, Recording
+from ..io.tables import read_table
 from ..model.luna import Luna
 from ..runtime.runner import Runner
 from ..runtime.weights import model_name
@@ -140,14 +141,16 @@ def finetune(
         rows = zip(job.recordings, windows.entries, strict=True)
         y = np.concatenate([found.of(one, entry.places()["row"]) for one, entry in rows])
         targets = Targets("classes" if found.classes else "values", found.classes or ["value"])
-        splitter = Splitter(windows := replace(windows, label=y, targets=targets), seed)
+        windows = replace(windows, label=y, targets=targets)
+        splitter = Splitter(windows, seed)
         with job.ranks.joined(runner.device):
             tested, final = _splits(splitter, job, folds, sets)
             counts = count_table(windows, tested)
             logger.info(f"Windows of {found.window:g} s:\n{as_text(counts)}")
             _check_splits(windows, tested, found.classes or [])
             table = split_table(windows, tested, job.recordings)
-            job.begin(windows, "split.tsv", table, model=model_name(model), **runner.describe())
+            about = {"model": model_name(model), **runner.describe()}
+            job.begin(windows.digest(tested), "split.tsv", table, **about)
             job.ranks.on_first(lambda: fits.mkdir(exist_ok=True))
             notes += caveats(job, splitter, tested, found, runner.network)
             predicted, predictor = cross_validate(windows, tested, final, options, runner, fits)
@@ -190,10 +193,11 @@ def _splits(
         return [splitter.with_test()], None
     dealt = splitter.deal(n_folds)
     # A resumed run keeps its folds, however this release of ours or of scikit-learn deals them.
-    stored = job.ranks.on_first(lambda: job.stored_table("split.tsv")[1:])
-    tests = [(name, int(fold) - 1) for name, _, _, fold, part, *_ in stored if part == "test"]
+    stored = job.ranks.on_first(lambda: job.folder.files("split.tsv") if job.folder.stored else [])
+    rows = [row for path in stored for row in read_table(path, ["recording", "fold"])]
+    tests = [(row["recording"], int(row["fold"]) - 1) for row in rows if row["split"] == "test"]
     if len(tests) == len(own := dict(tests)) == len(job.recordings):
-        in_order = [own[name] for name in dict.fromkeys(row[0] for row in stored)]
+        in_order = [own[name] for name in dict.fromkeys(row["recording"] for row in rows)]
         dealt = np.take(in_order, splitter.windows.recording)
     tested = [splitter.with_test(dealt == fold) for fold in range(n_folds)]
     return tested, splitter.with_validation(splitter.everything)

@@ -18,6 +18,7 @@ from ..utils.files import PathLike, as_json, check_format_version, remove_leftov
 from ..utils.logs import warn
 
 DESCRIPTION, SETTINGS, REPORT = "dataset_description.json", "settings.json", "report.html"
+SKIPPED = "skipped.tsv"
 
 
 class Contents(NamedTuple):
@@ -95,7 +96,7 @@ class OutputFolder:
 
     def report_skipped(self, n_usable: int) -> None:
         """List the recordings that were skipped, and refuse to go on if none is usable."""
-        skipped, table = dict(sorted(self.selection.skipped.items())), self.path / "skipped.tsv"
+        skipped, table = dict(sorted(self.selection.skipped.items())), self.path / SKIPPED
         if self.ranks.is_first:
             write_table(table, ["recording", "reason"], skipped.items())
         total, unmatched = n_usable + len(skipped), self.selection.unmatched
@@ -134,7 +135,10 @@ class OutputFolder:
             check_format_version(others[0], stored["format_version"], self.contents.version)
             return stored
         others += [self.path / name for name in found if found[name]]
-        if others := others or ([] if self.overwrite else self.files()):
+        others += [p for p in self.files(SKIPPED) if not p.read_bytes().startswith(b"recording\t")]
+        if others := others or (
+            [] if self.overwrite and not self.contents.suffix else self.files()
+        ):
             raise FileExistsError(
                 f"{self.path} has a {others[0].name} from another kind of job. Pass another out=."
             )
@@ -148,7 +152,7 @@ def outside(folder: PathLike, selection: Selection, option: str) -> Path:
         if path.is_relative_to(root) and not path.is_relative_to(root / "derivatives"):
             raise ValueError(
                 f"{path} is inside the dataset {root}, which is never written to. Pass another "
-                f"{option}=."
+                f"{option}=, outside it or under its derivatives/."
             )
     return path
 

@@ -11,7 +11,7 @@ from mne.utils import logger, verbose
 
 from ..channels import Montage, Picks
 from ..dataset import Augmentation, PerRoot, Split, Splitter, WindowSet
-from ..dataset.subjects import GroupBy, require_subjects
+from ..dataset.subjects import GroupBy, is_for_testing, require_subjects
 from ..io import Data, Filter
 from ..model.config import DROPOUT, SFREQ, SIZES, LunaConfig
 from ..model.luna import Luna
@@ -121,6 +121,9 @@ def pretrain(
     options, augmentation = options_in(given, TrainingOptions), options_in(given, Augmentation)
     check_fraction("dropout", dropout)
     job = TrainingJob(given, Windowing(picks, montage, reference, window))
+    for one in filter(is_for_testing, job.subjects):
+        job.selection.skipped[one.name] = "The table of labels keeps it for testing."
+        del job.plans[one]
     if prepare_only:
         with job.folder.claim({}):
             job.prepare(job.plans)
@@ -141,7 +144,9 @@ def pretrain(
             split = _split(windows := job.prepare(job.plans), job, seed)
             with job.ranks.joined(runner.device):
                 table = _table(windows, split, job)
-                job.begin(windows, "recordings.tsv", table, **runner.describe(), **free)
+                job.begin(
+                    windows.digest([split]), "recordings.tsv", table, **runner.describe(), **free
+                )
                 seen = job.subjects_by_dataset(job.recordings)
                 model.history.append({"job": "pretrain", "init": start, "subjects": seen})
                 task = Pretraining(model, windows, split, augmentation, options, job.ranks.size)

@@ -52,9 +52,7 @@ class Results:
 
     def sidecar(self, recording: Recording) -> dict[str, Any]:
         """Return what is noted of a recording's result; nothing, if it has none."""
-        with suppress(OSError, ValueError):
-            return json.loads(self.path(recording).with_suffix(".json").read_bytes())
-        return {}
+        return _sidecar(self.path(recording))
 
     def update(self, plan: Plan, settings: dict[str, Any], runner: Runner) -> None:
         """Make the results that are missing or outdated, sharing them among the ranks."""
@@ -83,6 +81,7 @@ class Results:
                 raise ValueError(f"None is usable, so nothing was replaced. {one.name}: {fault}")
         pending = [i for i, one in enumerate(recordings) if not self._is_up_to_date(one)]
         if pending:
+            self._refuse_second_results({recordings[i].name: recordings[i] for i in pending})
             (folder.path / REPORT).unlink(missing_ok=True)  # it would be out of date
         sources = [{"Name": dataset_name(r), "URL": r.as_uri()} for r in self.selection.roots]
         description = {
@@ -94,6 +93,16 @@ class Results:
         }
         folder.begin(settings, description)
         return pending
+
+    def _refuse_second_results(self, pending: dict[str, Recording]) -> None:
+        """A file's result is named after the folder that was passed, which may have changed."""
+        for path in self.folder.files(*self.folder.contents.work) if self.folder.stored else []:
+            one = pending.get(_sidecar(path).get("Source", "")) if path.suffix != ".json" else None
+            if one and path != self.path(one):
+                raise FileExistsError(
+                    f"{one.name} has a result already, {path}. Pass the same folder as then, "
+                    "another out=, or overwrite=True to replace all results."
+                )
 
     def _is_up_to_date(self, recording: Recording) -> bool:
         result, about = self.path(recording), self.sidecar(recording)
@@ -135,6 +144,12 @@ class Results:
         # Last, as it is what marks the result as done
         write_json(sidecar, about | {"Bytes": result.stat().st_size, **facts})
         return facts["Notes"]
+
+
+def _sidecar(result: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        return json.loads(result.with_suffix(".json").read_bytes())
+    return {}
 
 
 def _open(recording: Recording, plan: Plan) -> Opened:

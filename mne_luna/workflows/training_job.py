@@ -1,9 +1,7 @@
 """What pretraining and fine-tuning share: their cache, subjects and folder, and resuming."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from ..dataset import WindowSet
@@ -24,7 +22,7 @@ from .folder import REPORT, SETTINGS, Contents, OutputFolder, outside
 FITS = "fits"  # fine-tuning has the records of each of its fits there
 BY_RECORDING = "predictions_by_recording.tsv"
 _PRODUCTS = MODEL, LOG, "loss.png", "recordings.tsv", "split.tsv", "predictions.tsv", REPORT
-RUN = Contents(SETTINGS, 2, (STATE, FITS), (*_PRODUCTS, BY_RECORDING, "metrics.json"))
+RUN = Contents(SETTINGS, 1, (STATE, FITS), (*_PRODUCTS, BY_RECORDING, "metrics.json"))
 
 
 class TrainingJob:
@@ -64,33 +62,14 @@ class TrainingJob:
         self.recordings = list(entries)
         return WindowSet.of([*entries.values()], [self.subjects[r] or "unknown" for r in entries])
 
-    def stored_table(self, name: str) -> list[list[str]]:
-        """Return the rows, with the header, that a run that is being resumed has in a table."""
-        if not (self.folder.stored and self.folder.files(name)):
-            return []
-        with (self.path / name).open(encoding="utf-8", newline="") as file:
-            return list(csv.reader(file, delimiter="\t"))
-
-    def begin(self, windows: WindowSet, name: str, split: list[list[Any]], **free: Any) -> None:
-        """Record the settings, and the table of the split, which a resumed run must still have."""
-        digest = windows.digest()
+    def begin(self, digest: str, name: str, split: list[list[Any]], **free: Any) -> None:
+        """Record the settings and the table of the split. A resumed run needs the same digest."""
         if self.ranks.on_first(lambda: digest) != digest:
             raise RuntimeError("The ranks found different data. Give all the same files.")
         if not self.ranks.is_first:
             return
-        data: dict[str, Any] = {"usable_recordings": len(self.recordings), "data_digest": digest}
-        is_old = self.folder.stored.get("format_version") == 1  # it has only the table to go by
-        self.folder.check(data | {"data_digest": None} if is_old else data)
-        first = split[0].index("person") + 1
-        stored, now = (
-            [[Path(row[0]).name, *map(str, row[first:])] for row in rows]
-            for rows in (self.stored_table(name) or split, split)
-        )
-        if stored != now:
-            raise ValueError(
-                f"Cannot resume {self.path}: the split is no longer that in {name}. Repeat the "
-                "original options on the same data, or start a new run, with another out=."
-            )
+        data = {"usable_recordings": len(self.recordings), "digest_of_data_and_split": digest}
+        self.folder.check(data)
         selection, table = self.selection, self.selection.table
         free |= {"roots": [*map(str, selection.roots)], "labels": table and str(table)}
         free |= {"filters": selection.filters, "group_by": self._group_by}
@@ -102,8 +81,8 @@ class TrainingJob:
         """Return the subjects of some recordings, under the names of their datasets."""
         by_root, by_name = defaultdict(set), defaultdict[str, set[str]](set)
         for one in recordings:
-            if one.root and "subject" in one.entities:
-                by_root[one.root].add(one.entities["subject"])
+            if not one.raw and "subject" in one.entities:
+                by_root[one.root or one.path.parent].add(one.entities["subject"])
         for root, subjects in by_root.items():
             by_name[dataset_name(root)] |= subjects
         return {name: sorted(by_name[name]) for name in sorted(by_name)}

@@ -46,3 +46,11 @@ def test_folds_keep_subjects_whole_and_spread_each_class_evenly(per_class, n_fol
     for code in set(classes):
         assert np.ptp(np.bincount(own[classes == code], minlength=n_folds)) <= 1
     assert len(classes) < 15 or (folds != other).any()
+
+
+def test_no_fold_is_empty():
+    subject, classes = np.array([(0, 2), (0, 0), (1, 1), (1, 2), (2, 0), (3, 0), (3, 1), (3, 2)]).T
+    entries = [SimpleNamespace(digest=str(i)) for i in range(4)]
+    windows = WindowSet(entries, entries, subject, subject, subject, subject, classes)
+    for seed in range(30):
+        assert set(splits.Splitter(windows, seed).deal(4)) == {0, 1, 2, 3}

@@ -10,7 +10,7 @@ from mne_bids import BIDSPath
 import mne_luna
 
 from ..bids import read_rows, recording, run, snapshot
-from ..labelled import score, tune, write_run, write_table
+from ..labelled import rhythmic_raw, score, tune, write_run, write_table
 
 SUBJECTS = "123456"
 KINDS = ["root", "two roots", "bids paths", "files", "folder", "raws"]
@@ -102,3 +102,32 @@ def test_pretraining_says_when_it_cannot_validate_on_other_subjects(forms, tmp_p
     with pytest.warns(RuntimeWarning, match="Nothing says which subjects 6 recordings are of"):
         run(forms["folder"][0], tmp_path / "out")
     assert {row["person"] for row in read_rows(tmp_path / "out/recordings.tsv")} == {"unknown"}
+
+
+def test_no_recording_in_a_folder_is_passed_over_unsaid(forms, tmp_path):
+    raw = forms["raws"][0][0]
+    raw.export(tmp_path / "p1_ica.edf")
+    for name in ("rest_raw.fif", "rest_raw-1.fif"):
+        raw.save(tmp_path / name, verbose="error")
+    raw.annotations.save(tmp_path / "rest-annot.fif")
+    rhythmic_raw([0], 900).save(tmp_path / "long_raw.fif", split_size="2MB")
+    assert (tmp_path / "long_raw-1.fif").exists()
+    assert "4 recordings" in str(mne_luna.inspect_files(tmp_path))
+    write_run(tmp_path, "1", [0] * 6)
+    with pytest.warns(RuntimeWarning, match="read as a BIDS root, so without 'long_raw-1.fif'"):
+        mne_luna.inspect_files(tmp_path)
+
+
+def test_a_file_gets_one_result_in_a_folder(forms, tiny, tmp_path):
+    folder = forms["folder"][0]
+    mne_luna.embed_files(folder, tmp_path, tiny)
+    with pytest.raises(FileExistsError, match="has a result already"):
+        mne_luna.embed_files(folder / "ward 0", tmp_path, tiny)
+
+
+@pytest.mark.parametrize("name", ["report.html", "skipped.tsv"])
+def test_files_of_other_programs_are_not_replaced(forms, tiny, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FileExistsError, match=name):
+        mne_luna.embed_files(forms["folder"][0], tmp_path, tiny, overwrite=True)
+    assert (tmp_path / name).read_text() == "mine"

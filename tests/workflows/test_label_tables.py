@@ -2,16 +2,18 @@
 
 import csv
 import datetime as dt
+from functools import partial
 from pathlib import Path
 
 import edfio
+import mne
 import pytest
 from hypothesis import example, given, strategies as st
 
 import mne_luna
 from mne_luna.io.tables import read_table
 
-from ..bids import read_rows
+from ..bids import read_rows, run
 from ..labelled import rhythmic_raw, score, tune, write_raw, write_table
 
 HEADER = ["file", "subject", "diagnosis"]
@@ -137,6 +139,59 @@ def test_a_changed_file_of_annotations_is_read_again(rows, fit, tmp_path):
         fit([*HEADER, "annotations"], table, target="value", overwrite=True)
         onsets = {float(row["onset"]) for row in read_rows(tmp_path / "out/predictions.tsv")}
         assert onsets == {start, start + 2}
+
+
+def test_bad_spans_go_with_the_file_that_names_them(rows, fit, tmp_path):
+    write_table(tmp_path / "bad.tsv", [["onset", "duration", "description"], [0, 3, "BAD_blink"]])
+    for cell, n_windows in (("bad.tsv", 12), ("", 36)):
+        found = fit([*HEADER, "annotations"], [[*r, cell] for r in rows], folds=2, overwrite=True)
+        assert found.metrics["n_test"]["windows"] == n_windows
+
+
+@pytest.mark.parametrize("name", ["a-annot.fif", "a.csv", "a.txt"])
+@pytest.mark.parametrize("date", [None, dt.datetime(2020, 1, 1, 22, 0, 0, 5, dt.UTC)])
+@pytest.mark.parametrize("cropped", [0, 2])
+def test_annotations_that_mne_saved_are_aligned_or_refused(tmp_path, tiny, name, date, cropped):
+    raw = rhythmic_raw([-1, 0, 1] * 4, 4).set_meas_date(date)
+    raw.set_annotations(mne.Annotations([4, 8, 16, 20, 28, 32, 40, 44], 4, [*"ab"] * 4))
+    raw.crop(cropped).annotations.save(tmp_path / name)
+    labels = write_table(tmp_path / "labels.tsv", [["file", "annotations"], ["Raw 0", name]])
+    job = partial(tune, raw.set_annotations(None), tmp_path / "out", tiny, labels=labels, folds=2)
+    if cropped and not date:
+        with pytest.raises(ValueError, match="cannot be aligned"):
+            job(target="annotations")
+    else:
+        job(target="annotations")
+        first = read_rows(tmp_path / "out/predictions.tsv")[0]
+        assert (float(first["onset"]), first["true"]) == (4 - cropped, "a")
+
+
+def test_a_hypnogram_of_another_night_is_refused(rows, fit, tmp_path):
+    write_hypnogram(tmp_path / "night.edf", 0, late=0)
+    for name, *_ in rows:
+        edf = edfio.read_edf(tmp_path / "edfs" / name, lazy_load_data=False)
+        edfio.Edf(edf.signals, starttime=dt.time(9)).write(tmp_path / "edfs" / name)
+    with pytest.raises(ValueError, match="cannot be aligned with night.edf"):
+        fit([*HEADER, "annotations"], [[*row, "night.edf"] for row in rows], target="annotations")
+
+
+def test_what_is_known_of_subjects_is_not_overruled(rows, fit):
+    with pytest.raises(ValueError, match="r0.edf and r1.edf are both of subject 'p0'"):
+        fit(HEADER, rows, group_by="file")
+    with pytest.raises(ValueError, match="both of subject 'p0', but 'subject'"):
+        fit(["file", "participant_id", "diagnosis", "subject"], [[*r, r[0]] for r in rows])
+    with pytest.raises(ValueError, match="several columns 'diagnosis'"):
+        fit([*HEADER, "Diagnosis"], [[*row, "ill"] for row in rows])
+    rows[0][1], rows[2][1] = "P-00", "p 1"
+    assert fit(HEADER, rows, folds=2).metrics["n_test"]["resampled"] == 6
+
+
+def test_pretraining_leaves_out_the_test_set_and_records_whom_it_saw(rows, tmp_path):
+    rows = [[*row, ["train", "test"][n >= 8]] for n, row in enumerate(rows)]
+    labels = write_table(tmp_path / "labels.tsv", [[*HEADER, "split"], *rows])
+    with pytest.warns(RuntimeWarning, match="Skipped 4 of 12.*keeps it for testing"):
+        model = run([*tmp_path.glob("edfs/*")], tmp_path / "out", labels=labels)
+    assert mne_luna.load_model(model).history[-1]["subjects"] == {"edfs": ["p0", "p1", "p2", "p3"]}
 
 
 def test_the_default_folder_is_not_overwritten(rows, tmp_path, tiny, monkeypatch):
