@@ -4,5 +4,3 @@ from .montages import Montage
 from .picking import Picks
 from .placement import plan_channels
 from .table import Channels
-
-__all__ = ["Channels", "Montage", "Picks", "plan_channels"]

@@ -1,6 +1,6 @@
 """Checking given positions against what their names say, and fitting the template to them."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ MAX_TURN_DEGREES = 22.0
 REMEDY = f"Correct them, or pass montage={TEMPLATE!r} to place the channels by their names alone."
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """The shift, scale and turn that bring given points nearest to expected ones."""
 
     given_centre: np.ndarray
@@ -110,8 +109,7 @@ def fit(
 
 
 def _paired(given: Positions, expected: Positions) -> tuple[np.ndarray, np.ndarray]:
-    pairs = np.array([(given[name], xyz) for name, xyz in expected.items()])
-    pairs = pairs.reshape(-1, 2, 3)
+    pairs = np.array([(given[name], xyz) for name, xyz in expected.items()]).reshape(-1, 2, 3)
     return pairs[:, 0], pairs[:, 1]
 
 

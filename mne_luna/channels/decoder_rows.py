@@ -28,8 +28,7 @@ def decoder_rows(positions: np.ndarray, bipolar: np.ndarray) -> np.ndarray:
 @cache
 def _pretrained() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     names = [*TCP, *SIENA]
-    places = [
-        np.mean([template()[SYNONYMS.get(e, e)] for e in name.split("-")], axis=0) for name in names
-    ]
+    ends = [[SYNONYMS.get(e, e) for e in name.split("-")] for name in names]
+    places = [np.mean([template()[e] for e in pair], axis=0) for pair in ends]
     rows = [ROW_NAMES.index(name) for name in names]
     return np.array(rows), np.array(places, np.float32), np.isin(names, TCP)

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from .montages import SYNONYMS, template
 
@@ -32,8 +32,7 @@ _COMMON_REFERENCE = re.compile(
 _EARS = {"A1", "A2", "M1", "M2"}
 
 
-@dataclass(frozen=True)
-class Label:
+class Label(NamedTuple):
     """What a channel's name says."""
 
     electrodes: tuple[str, ...] = ()  # none if unknown, two if bipolar
@@ -42,8 +41,7 @@ class Label:
     numbered: bool = False  # unknown, and like the numbers on a dense montage
 
 
-@dataclass(frozen=True)
-class _Parts:
+class _Parts(NamedTuple):
     """A name cut into the electrodes and the other words before and after them."""
 
     before: tuple[str, ...]

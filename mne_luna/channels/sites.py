@@ -1,7 +1,7 @@
 """Where each channel sits: from given positions where there are any, else by its name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import mne
 import numpy as np
@@ -13,8 +13,7 @@ from .montages import Montage, Positions
 from .names import Label, read_labels, squashed
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """The place of an electrode."""
 
     electrode: str
@@ -22,8 +21,7 @@ class Site:
     origin: str  # "template", "data" or "montage"
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """The sites of the channels that have any: one each, or two if bipolar."""
 
     sites: dict[str, tuple[Site, ...]]
@@ -34,9 +32,8 @@ class Layout:
 def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) -> Layout:
     """Locate the channels in ``names``, reading their names among all those in ``info``."""
     # MNE leaves a derived bipolar channel at its anode, which is not the channel's place.
-    derived = {
-        ch["ch_name"] for ch in info["chs"] if ch["coil_type"] == FIFF.FIFFV_COIL_EEG_BIPOLAR
-    }
+    kinds = {ch["ch_name"]: ch["coil_type"] for ch in info["chs"]}
+    derived = {name for name in kinds if kinds[name] == FIFF.FIFFV_COIL_EEG_BIPOLAR}
     if montage is None:
         origin, given = "data", _positions_in(info, names, derived)
     else:
@@ -64,9 +61,7 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
     if isinstance(montage, str) and (fitting := montages.matching_montages(info["ch_names"])):
         is_numbered = 2 * len(expected) < len(given)
         if is_numbered and len(given) > 1.2 * len(info["ch_names"]):
-            notes.append(
-                f"montage={montage!r} is a larger montage; the names fit {listing(fitting)}."
-            )
+            notes.append(f"montage={montage!r} is too large; the names fit {listing(fitting)}.")
     if missing := sorted(needed - set(electrodes)):
         beside = alignment.template_beside(given, expected) if given else montages.template()
         if beside is None:
@@ -135,11 +130,7 @@ def _numbered_montage(given: Positions) -> Positions:
 
 
 def _by_names_alone(
-    info: mne.Info,
-    names: Sequence[str],
-    given: Positions,
-    expected: Positions,
-    missing: Sequence[str],
+    info: mne.Info, names: Sequence[str], given: Positions, expected: Positions, missing: list[str]
 ) -> Layout:
     """Give up positions that cannot share a head with the template, if none is needed."""
     if len(expected) < len(given):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import viz
-from ..utils.logs import as_text
+from ..utils.logs import as_html, as_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,15 +52,8 @@ class Channels:
         return "\n".join([title, as_text(self._rows()), *self._remarks()])
 
     def _repr_html_(self) -> str:
-        def row(tag: str, cells: list[str]) -> str:
-            return f"<tr>{''.join(f'<{tag}>{html.escape(c.strip())}</{tag}>' for c in cells)}</tr>"
-
-        header, *rows = self._rows()
-        return (
-            f"<table><caption>{self.summary()}</caption><thead>{row('th', header)}</thead>"
-            f"<tbody>{''.join(row('td', cells) for cells in rows)}</tbody></table>"
-            + "".join(f"<p>{html.escape(remark)}</p>" for remark in self._remarks())
-        )
+        texts = [f"<p>{html.escape(text)}</p>" for text in [self.summary(), *self._remarks()]]
+        return "".join([texts[0], as_html(self._rows()), *texts[1:]])
 
     def plot(
         self, *, show_names: bool | None = None, axes: "Axes | None" = None, show: bool = True

@@ -6,8 +6,7 @@ import click
 
 import mne_luna
 
-from .messages import as_options
-from .options import dataset_options, to_arguments
+from .options import as_options, dataset_options, to_arguments
 
 
 @click.command(

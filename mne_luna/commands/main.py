@@ -12,7 +12,7 @@ from .embed import embed
 from .fetch import fetch
 from .finetune import finetune
 from .inspect import inspect
-from .messages import as_options
+from .options import as_options
 from .predict import predict
 from .pretrain import pretrain
 from .sys_info import sys_info
@@ -43,6 +43,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
+    commands=[embed, inspect, pretrain, finetune, predict, fetch, sys_info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="""\b
 Examples:
@@ -52,7 +53,3 @@ Examples:
 @click.version_option(__version__, prog_name="mne-luna")
 def main() -> None:
     """Run LUNA, an EEG foundation model, on recordings and BIDS datasets."""
-
-
-for _command in (embed, inspect, pretrain, finetune, predict, fetch, sys_info):
-    main.add_command(_command)

@@ -1,5 +1,6 @@
-"""The options that several commands share, and how they become arguments."""
+"""The options that several commands share, and how they map to arguments and back."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import reduce
@@ -72,6 +73,20 @@ def to_arguments(options: dict[str, Any], *, by_root: bool = False) -> dict[str,
             own, parsed = per_root[root] if root else arguments, _parse(name, value)
             own[name] = (own.get(name) or []) + parsed if isinstance(parsed, list) else parsed
     return arguments | ({"per_root": dict(per_root)} if per_root else {})
+
+
+def as_options(message: str) -> str:
+    """Respell the arguments that a message names, like ``cache_dir=``, as options."""
+    root = click.get_current_context().find_root()
+    assert isinstance(root.command, click.Group)
+    command = root.command.commands[str(root.invoked_subcommand)]
+    names = "|".join(str(option.name) for option in command.params) or "$^"
+    message = re.sub(rf"^({names}) must", r"\1= must", message)
+    return re.sub(
+        rf"(?<![\w/.-])({names})=(True|None|(?=['\d]))?",
+        lambda m: f"--{m[1].replace('_', '-')}" + {"": " ", "None": " none"}.get(m[2], ""),
+        message,
+    )
 
 
 def _parse_setting(context: object, parameter: object, text: str) -> str | int | None:

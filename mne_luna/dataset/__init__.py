@@ -6,5 +6,3 @@ from .splits import Split, Splitter
 from .subjects import GroupBy
 from .targets import Targets
 from .windowset import WindowSet
-
-__all__ = ["Augmentation", "GroupBy", "PerRoot", "Split", "Splitter", "Targets", "WindowSet"]

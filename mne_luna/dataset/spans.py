@@ -20,18 +20,14 @@ def undisputed(onsets: np.ndarray, labels: np.ndarray) -> Placed:
 
 
 def inside_spans(
-    spans: np.ndarray,
-    labels: np.ndarray,
-    window: float,
-    background_until: float | None,
-    others: np.ndarray,
+    spans: np.ndarray, labels: np.ndarray, window: float, until: float | None, others: np.ndarray
 ) -> Placed:
     """Tile each of (n, 2) spans with windows that no span of another label reaches into.
 
-    The time outside them and the ``others`` gets label 0, up to ``background_until``.
+    The time outside them and the ``others`` gets label 0, if ``until`` says when that ends.
     """
-    if background_until is not None:
-        rest = np.array(list(between(np.vstack([spans, others]), background_until))).reshape(-1, 2)
+    if until is not None:
+        rest = np.array(list(between(np.vstack([spans, others]), until))).reshape(-1, 2)
         spans, labels = np.vstack([spans, rest]), np.r_[labels, np.zeros(len(rest))]
     starts, kinds = [], []
     order = np.argsort(spans[:, 0], kind="stable")

@@ -37,8 +37,6 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         The trials that were held out for early stopping. It is not saved.
     log_ : structured array | None
         Each step's losses, for :func:`mne_luna.viz.plot_training`; None if frozen. It is not saved.
-    classes_ : array
-        The classes, in the order of the probabilities.
     """
 
     @property
@@ -179,7 +177,5 @@ def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTran
             estimator.picks = slice(*estimator.picks["slice"])
         estimator._adopt(network, entry)
     except (KeyError, TypeError) as error:
-        raise ValueError(
-            f"The estimator in {path} is damaged ({error!r}). Copy it again."
-        ) from None
+        raise ValueError(f"{path} is damaged ({error!r}). Copy it again.") from None
     return estimator

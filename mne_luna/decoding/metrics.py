@@ -29,10 +29,8 @@ def evaluate(
     """
     scorer = _for_classes(y, predicted) if y.ndim == 1 else _for_values(y, predicted, centres)
     names, unit = np.unique(units, return_inverse=True)
-    chances = np.full(len(names), 1 / len(names))
-    draws = np.random.default_rng(0).multinomial(
-        len(names), chances, N_DRAWS * (len(names) >= MIN_UNITS)
-    )
+    chances, n_draws = np.full(len(names), 1 / len(names)), N_DRAWS * (len(names) >= MIN_UNITS)
+    draws = np.random.default_rng(0).multinomial(len(names), chances, n_draws)
     counts, size = np.vstack([np.ones(len(names)), draws]), max(1, _CELLS // len(y))
     result = {}
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN says it

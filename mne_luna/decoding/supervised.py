@@ -94,7 +94,7 @@ class SupervisedEstimator(LunaEstimator):
             predictor = fit(windows, split, options, runner)
         job = {"job": "finetune", "init": model_name(self.model), "subjects": {}}
         predictor.network.history.append(job)
-        predictor.events = trials.event_names()
+        predictor.events = sorted({name for epochs in trials.given for name in epochs.event_id})
         predictor.bad_targets = [*filter(is_bad, [*map(str, targets.names), *predictor.events])]
         self._adopt(predictor.network, {"predictor": predictor.to_dict(), "labels": labels})
         self.validation_, self.log_ = np.isin(range(len(y)), split.validation), predictor.log

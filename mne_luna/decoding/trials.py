@@ -61,10 +61,6 @@ class Trials:
                 )
         return np.concatenate([table[name].to_numpy(object) for table in tables])
 
-    def event_names(self) -> list[str]:
-        """Return the names of the events."""
-        return sorted({name for epochs in self.given for name in epochs.event_id})
-
     def stride(self) -> float | None:
         """Return the seconds between trials cut one after another; None if tied to events."""
         if not self.given or any(abs(part.tmin) * part.info["sfreq"] > 0.5 for part in self.parts):

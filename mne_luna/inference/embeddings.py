@@ -209,9 +209,7 @@ def _joined(by_file: dict[Path, Embeddings]) -> Embeddings:
     def stacked(columns: list[Any]) -> Any:
         return None if any(column is None for column in columns) else np.concatenate(columns)
 
-    arrays: dict[str, Any] = {
-        name: stacked([getattr(part, name) for part in parts]) for name in _ARRAYS
-    }
+    arrays: dict[str, Any] = {k: stacked([getattr(part, k) for part in parts]) for k in _ARRAYS}
     arrays["times"] = first.times
     conditions, event_id = stacked([part.conditions for part in parts]), None
     if conditions is not None:

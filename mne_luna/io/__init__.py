@@ -3,5 +3,3 @@
 from .recording import Recording
 from .search import Data
 from .selection import Filter, Selection
-
-__all__ = ["Data", "Filter", "Recording", "Selection"]

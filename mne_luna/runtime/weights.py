@@ -88,9 +88,8 @@ def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None
 
 def model_name(model: PathLike | Luna, *, short: bool = True) -> str:
     """Return a name for a ``model=`` argument; if ``short``, without its folder."""
-    return (
-        "a loaded model" if isinstance(model, Luna) else str(Path(model).name if short else model)
-    )
+    name = "a loaded model" if isinstance(model, Luna) else str(model)
+    return Path(name).name if short else name
 
 
 def cache_folder() -> Path:

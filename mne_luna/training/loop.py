@@ -71,9 +71,7 @@ class Run:
                     break
             self.ranks.add_up([0])  # no rank goes on to read the model before it is written
             if not progress.finished:
-                logger.info(
-                    f"Stopped and saved at step {progress.step}; resuming goes on from there"
-                )
+                logger.info(f"Stopped and saved at step {progress.step}, ready to be resumed")
                 if stopped and not signals:
                     raise KeyboardInterrupt  # another rank got the signal
 

@@ -1,5 +1,6 @@
-"""Warnings, progress bars and versions, in MNE's manner."""
+"""Warnings, progress bars, versions and tables, in MNE's manner."""
 
+import html
 import sys
 from collections.abc import Sequence
 
@@ -28,3 +29,12 @@ def as_text(rows: Sequence[Sequence[str]]) -> str:
     """Lay a table out in columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def as_html(rows: Sequence[Sequence[object]]) -> str:
+    """Mark a table up, with its first row as the header."""
+    lines = (
+        "".join(f"<{tag}>{html.escape(str(cell).strip())}</{tag}>" for cell in row)
+        for row, tag in zip(rows, ["th", *["td"] * len(rows)], strict=False)
+    )
+    return f"<table class='table table-sm'><tr>{'</tr><tr>'.join(lines)}</tr></table>"

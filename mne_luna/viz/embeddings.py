@@ -47,8 +47,7 @@ def plot_embeddings(
     name, values = _colouring(emb, color)
     generator = np.random.default_rng(rng)
     rows = generator.permutation(len(emb))[: MAX_POINTS[method]]  # so that no class is on top
-    points, shares = _components(emb.data[rows], 2 if method == "pca" else 50)
-    labels = [f"PC {i + 1} ({share:.0%})" for i, share in enumerate(shares)]
+    points, labels = _components(emb.data[rows], 2 if method == "pca" else 50)
     if method == "tsne":
         from sklearn.manifold import TSNE
 
@@ -82,7 +81,7 @@ def plot_embeddings_over_time(
     if len(set(emb.entities.get("file", ()))) > 1:
         raise ValueError("These rows are of several recordings. Read one file, and draw that.")
     order = np.argsort(emb.onsets, kind="stable")
-    components, shares = _components(emb.data[order], n_components)
+    components, labels = _components(emb.data[order], n_components)
     starts, ends = (emb.onsets[order] + time for time in (emb.times[0, 0], emb.times[-1, 1]))
     (axes,) = get_axes(axes, (9, 3.6))
     # Lines break where windows are missing.
@@ -90,7 +89,6 @@ def plot_embeddings_over_time(
     breaks = np.flatnonzero(is_regular & (np.diff(starts) > 1.5 * np.median(np.diff(starts)))) + 1
     times = np.insert((starts + ends) / 2, breaks, np.nan)
     handles: list[Any] = axes.plot(times, np.insert(components, breaks, np.nan, 0), ".-", ms=3)
-    labels = [f"PC {i + 1} ({share:.0%})" for i, share in enumerate(shares)]
     named = emb.annotations if is_regular else emb.conditions
     marks = np.array([]) if named is None else named[order]
     kinds = sorted(set(marks.tolist()) - {""})[: max(0, MAX_LEGEND - len(labels))]
@@ -104,15 +102,16 @@ def plot_embeddings_over_time(
     return finish(axes, show)
 
 
-def _components(data: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows' leading principal components, and their shares of the variance."""
+def _components(data: np.ndarray, most: int) -> tuple[np.ndarray, list[str]]:
+    """Return the rows' leading principal components, and labels with their shares."""
     from sklearn.decomposition import PCA
 
     if len(data) < 3:
         raise ValueError(f"A picture needs at least 3 rows, got {len(data)}. Embed more windows.")
     flat = data.reshape(len(data), -1)
     pca = PCA(min(most, *flat.shape), random_state=0)
-    return pca.fit_transform(flat), pca.explained_variance_ratio_
+    points = pca.fit_transform(flat)
+    return points, [f"PC {i} ({x:.0%})" for i, x in enumerate(pca.explained_variance_ratio_, 1)]
 
 
 def colourings(emb: "Embeddings") -> dict[str, np.ndarray]:

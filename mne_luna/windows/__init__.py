@@ -4,13 +4,3 @@ from .base import NoWindowError, Windows
 from .batch import Batch
 from .conditions import Conditions
 from .windowing import DEFAULT_WINDOW, Instance, Windowing
-
-__all__ = [
-    "DEFAULT_WINDOW",
-    "Batch",
-    "Conditions",
-    "Instance",
-    "NoWindowError",
-    "Windowing",
-    "Windows",
-]

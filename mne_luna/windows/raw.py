@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import mne
 import numpy as np
@@ -25,8 +24,7 @@ BLOCK_SECONDS = 60, 160
 BLOCK_SAMPLES = 2**23
 
 
-@dataclass(frozen=True)
-class RawBlock:
+class RawBlock(NamedTuple):
     """Neighbouring windows, and the samples that they and their filter need."""
 
     rows: range
@@ -40,11 +38,8 @@ class RawWindows(Windows[RawBlock]):
     def __init__(self, raw: mne.io.BaseRaw, options: "Windowing") -> None:
         super().__init__(raw.info, options, options.seconds, continuous=True)
         self.raw, self._span, self._ratio = raw, round(self.seconds * SFREQ), self.sfreq / SFREQ
-        step, onsets, tmin = (
-            float(options.step or self.seconds),
-            options.onsets,
-            options.tmin or 0.0,
-        )
+        step, onsets = float(options.step or self.seconds), options.onsets
+        tmin = options.tmin or 0.0
         reject = bool(options.reject_by_annotation)
         self._options = {"window": self.seconds, "step": step, "reject_by_annotation": reject}
         joins, gaps = joins_and_gaps(raw, reject=reject, bad_targets=options.bad_targets)
@@ -179,8 +174,6 @@ def _check_any(starts: np.ndarray, joins: np.ndarray, seconds: float) -> None:
 def _check_within(onsets: np.ndarray, end: float) -> None:
     n_beyond, doubt = np.sum(onsets > end), "Are their onsets in seconds, and is the file whole?"
     if n_beyond == len(onsets):
-        raise NoWindowError(
-            f"All events lie beyond the end of the recording, at {end:g} s. {doubt}"
-        )
+        raise NoWindowError(f"All events lie beyond the end of the data, at {end:g} s. {doubt}")
     if n_beyond:
         warn(f"Some events lie beyond the end of the recording. {doubt}")

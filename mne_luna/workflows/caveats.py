@@ -51,8 +51,7 @@ def caveats(
         for dataset, subjects in by_dataset.items():
             seen = {plain_label(s) for entry in jobs for s in entry["subjects"].get(dataset, [])}
             if both := [subject for subject in subjects if plain_label(subject) in seen]:
-                warn(
-                    leak := f"The starting weights were {how} on the test subjects {listing(both)} "
-                    f"of {dataset!r}, so the scores may be too good."
-                )
+                who = f"the test subjects {listing(both)} of {dataset!r}"
+                leak = f"The starting weights were {how} on {who}, so the scores may be too good."
+                warn(leak)
                 yield leak

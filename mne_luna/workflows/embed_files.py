@@ -30,7 +30,7 @@ from ..utils.logs import warn
 from ..windows import Instance, Windowing, Windows
 from ..windows.raw import RawWindows
 from .folder import REPORT
-from .results import Results, Write
+from .results import Results, Write, read_sidecar
 
 REPORTED_LAYOUTS = 3
 
@@ -128,7 +128,7 @@ def embed_files(
 
     results.update(lambda r, inst: partial(compute, r, open_windows(r, inst)), settings, runner)
     if runner.ranks.is_first and (names or report):
-        sidecars = {one: about for one in selection.recordings if (about := results.sidecar(one))}
+        sidecars = {r: s for r in selection.recordings if (s := read_sidecar(results.path(r)))}
         found = {name for about in sidecars.values() for name in about["Events"]}
         if absent := [name for name in names or () if name not in found]:
             warn(f"No recording has a usable event named {listing(absent)}. Check events=.")

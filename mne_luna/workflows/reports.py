@@ -11,6 +11,7 @@ import numpy as np
 from ..inference.embeddings import Embeddings
 from ..inference.queries import QueryMaps
 from ..utils.files import atomic_write
+from ..utils.logs import as_html
 from ..viz.canvas import off_screen
 from ..viz.embeddings import colourings, varying
 from ..viz.scores import plot_confusion, plot_methods, plot_regression, plot_roc
@@ -26,22 +27,14 @@ class _Page(mne.Report):
 
     def add_text(self, title: str, lines: Sequence[str], tables: Mapping[str, Cells]) -> None:
         parts = [f"<p>{html.escape(line)}</p>" for line in lines]
-        for caption, (header, *rows) in tables.items():
+        for caption, rows in tables.items():
             more = [[f"and {len(rows) - MAX_ROWS} more"]] * (len(rows) > MAX_ROWS)
-            body = "".join(_row("td", cells) for cells in [*rows[:MAX_ROWS], *more])
-            parts.append(
-                f"<p>{html.escape(caption)}</p><table class='table table-sm'><thead>"
-                f"{_row('th', header)}</thead><tbody>{body}</tbody></table>"
-            )
+            parts += [f"<p>{html.escape(caption)}</p>", as_html([*rows[:MAX_ROWS], *more])]
         self.add_html("".join(parts), title, tags=("summary",))
 
     def write(self, path: Path) -> None:
         with atomic_write(path, overwrite=True) as scratch:
             self.save(scratch, open_browser=False, overwrite=True, verbose="error")
-
-
-def _row(tag: str, cells: Sequence[object]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{html.escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
 
 
 def write_finetuning_report(

@@ -50,10 +50,6 @@ class Results:
         """Return the file of a recording's result."""
         return self.folder.path / f"{recording.stem}{self.suffix}"
 
-    def sidecar(self, recording: Recording) -> dict[str, Any]:
-        """Return what is noted of a recording's result; nothing, if it has none."""
-        return _sidecar(self.path(recording))
-
     def update(self, plan: Plan, settings: dict[str, Any], runner: Runner) -> None:
         """Make the results that are missing or outdated, sharing them among the ranks."""
         folder, selection, ranks = self.folder, self.selection, runner.ranks
@@ -96,16 +92,16 @@ class Results:
 
     def _refuse_second_results(self, pending: dict[str, Recording]) -> None:
         """A file's result is named after the folder that was passed, which may have changed."""
-        for path in self.folder.files(*self.folder.contents.work) if self.folder.stored else []:
-            one = pending.get(_sidecar(path).get("Source", "")) if path.suffix != ".json" else None
-            if one and path != self.path(one):
+        for path in self.folder.files(*(place + self.suffix for place in RESULT_PLACES)):
+            one = pending.get(read_sidecar(path).get("Source", ""))
+            if one and self.folder.stored and path != self.path(one):
                 raise FileExistsError(
                     f"{one.name} has a result already, {path}. Pass the same folder as then, "
                     "another out=, or overwrite=True to replace all results."
                 )
 
     def _is_up_to_date(self, recording: Recording) -> bool:
-        result, about = self.path(recording), self.sidecar(recording)
+        about = read_sidecar(result := self.path(recording))
         if not (self.folder.stored and result.exists() and "Stamps" in about):
             return False
         if about["Source"] != recording.identity:
@@ -146,7 +142,8 @@ class Results:
         return facts["Notes"]
 
 
-def _sidecar(result: Path) -> dict[str, Any]:
+def read_sidecar(result: Path) -> dict[str, Any]:
+    """Return what is noted of a result; nothing, if there is none."""
     with suppress(OSError, ValueError):
         return json.loads(result.with_suffix(".json").read_bytes())
     return {}

@@ -32,16 +32,12 @@ def sys_info(fid: TextIO | None = None) -> None:
         ["gpus", ", ".join(f"{g.name} ({g.total_memory / 1e9:.0f} GB)" for g in gpus) or "none"],
         ["mne-luna", __version__],
     ]
-    for package in [*_dependencies(), "pandas"]:
+    own = next(iter(metadata.distributions(name="mne-luna")), None)
+    required = [line for line in (own and own.requires) or [] if "extra" not in line]
+    for package in [*(re.split(r"[^\w.-]", line)[0] for line in required), "pandas"]:
         found = next(iter(metadata.distributions(name=package)), None)
         rows.append([package, found.version if found else "not installed"])
     for size in NAMES:
         path = expected_path(size)
         rows.append([f"{size} weights", str(path) if path.is_file() else f"not fetched ({path})"])
     print(as_text(rows), file=fid or sys.stdout)
-
-
-def _dependencies() -> list[str]:
-    own = next(iter(metadata.distributions(name="mne-luna")), None)
-    required = [line for line in (own and own.requires) or [] if "extra" not in line]
-    return [re.split(r"[^\w.-]", line)[0] for line in required]

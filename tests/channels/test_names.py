@@ -117,11 +117,11 @@ def test_two_heads_are_refused():
     assert len(resolve(names, picks=names[19:])) == 19
 
 
-def test_the_montage_of_another_cap_is_refused():
+def test_the_montage_of_another_montage_is_refused():
     with pytest.raises(ValueError, match="has 2 of the channels"):
         resolve(TEN_TWENTY, montage="biosemi128")
     names = mne.channels.make_standard_montage("biosemi128").ch_names
     with pytest.raises(ValueError, match="fit montage='biosemi128'"):
         resolve(names, montage="colin27_1005")
-    with pytest.warns(RuntimeWarning, match="larger cap.*'biosemi128'"):
+    with pytest.warns(RuntimeWarning, match="too large.*'biosemi128'"):
         resolve(names, montage="biosemi256")

@@ -35,12 +35,12 @@ def sliding(tiny):
 
 
 @pytest.mark.parametrize(("names", "sfreq"), [(TEN_TWENTY[1:6], 500.0), (NAMES, 128.0)])
-def test_another_cap_and_rate(sliding, names, sfreq):
+def test_another_montage_and_rate(sliding, names, sfreq):
     epochs, y = trials(seed=3, names=names, sfreq=sfreq)
     assert sliding.score(epochs, np.array(["slow", "fast"])[y]) > 0.85
 
 
-def test_a_larger_cap_is_cut_down_to_the_training_electrodes(sliding):
+def test_a_larger_montage_is_cut_down_to_the_training_electrodes(sliding):
     large = trials(5, names=[f"EEG {name.upper()}-REF" for name in TEN_TWENTY])[0]
     own = large.copy().pick(range(4))
     np.testing.assert_allclose(sliding.predict_proba(large), sliding.predict_proba(own), atol=1e-6)

@@ -44,7 +44,7 @@ def test_the_transformer_gives_embeddings_for_every_form_of_x(tiny):
         assert_same_rows(LunaTransformer(tiny, info=TRAIN.info).fit_transform(X), expected)
 
 
-def test_trials_of_mixed_caps_keep_their_order(tiny):
+def test_trials_of_mixed_montages_keep_their_order(tiny):
     other = trials(6, names=TEN_TWENTY[5:12], sfreq=500.0)[0]
     mixed = [TRAIN[0], other[0], other[1:], TRAIN[1]]
     expected = [mne_luna.embed(one, tiny) for one in mixed]
@@ -85,7 +85,7 @@ def test_in_scikit_learn_and_mne_decoding(tiny):
     np.testing.assert_array_equal(copied.predict_proba(TEST), search.predict_proba(TEST))
 
 
-def test_cross_validation_over_mixed_caps_with_groups_from_the_metadata(tiny):
+def test_cross_validation_over_mixed_montages_with_groups_from_the_metadata(tiny):
     caps = [trials(12, seed=i, names=TEN_TWENTY[i : i + 4], sfreq=200.0 + 50 * i) for i in range(4)]
     for subject, (epochs, _) in enumerate(caps):
         epochs.metadata = pd.DataFrame({"subject": [f"s{subject}"] * 12})

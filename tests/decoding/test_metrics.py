@@ -36,7 +36,7 @@ def test_value_metrics():
     assert evaluate(y, np.full_like(y, 50.1), np.arange(30))["r"]["value"] == 0
 
 
-def test_intervals_come_from_people_not_from_windows():
+def test_intervals_come_from_subjects_not_from_windows():
     y, people = np.arange(6000) % 2, np.arange(6000) // 1000
     p = np.eye(2)[np.where(people < 3, y, 1 - y)]  # always right for half of them
     low, high = evaluate(y, p, people)["balanced_accuracy"]["interval"]

@@ -132,7 +132,7 @@ SAVED_AS = {
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
-def test_sidecars_as_people_save_them(tmp_path, form):
+def test_sidecars_as_subjects_save_them(tmp_path, form):
     write_root(tmp_path, ["01"], names=TEN_TWENTY)
     (tmp_path / "task-rest_eeg.json").write_text('{"PowerLineFrequency": 50}')
     (tmp_path / "task-other_channels.tsv").write_text("does not apply")

@@ -37,7 +37,7 @@ def sides(out):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
-def test_it_learns_on_mixed_caps(tmp_path, device):
+def test_it_learns_on_mixed_montages(tmp_path, device):
     raws = [simulate(TEN_TWENTY[: 4 + i % 2 * 3], 60, 200 + 50 * i, seed=i) for i in range(4)]
     for raw in raws:  # one slow source that all channels share
         raw._data += 100 * simulate(["Cz"], 60, raw.info["sfreq"]).filter(1, 3).get_data()
@@ -182,7 +182,7 @@ def test_prepare_only(root, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_people_stay_on_one_side(tmp_path, seed):
+def test_subjects_stay_on_one_side(tmp_path, seed):
     roots = [
         write_root(tmp_path / "a", ["01", "02", "03"]),
         write_root(tmp_path / "b", ["03", "02", "04"]),
@@ -201,7 +201,7 @@ def test_people_stay_on_one_side(tmp_path, seed):
     ]
 
 
-def test_people_must_be_known(root, tmp_path):
+def test_subjects_must_be_known(root, tmp_path):
     (root / "participants.tsv").write_text("participant_id\tpid\nsub-01\t1\nsub-02\tn/a\n")
     with pytest.raises(ValueError, match="no column 'person'.*'pid'"):
         run(root, tmp_path / "out", group_by="person")
@@ -222,7 +222,7 @@ def test_raws_are_grouped_by_their_subject_info(tmp_path):
     assert len({(row["person"], row["side"]) for row in rows}) == 2
 
 
-def test_one_person_is_split_in_time(tmp_path):
+def test_one_subject_is_split_in_time(tmp_path):
     with pytest.warns(RuntimeWarning, match="one subject"):
         run(simulate(seconds=40), tmp_path)
     assert [row["windows"] for row in read_rows(tmp_path / "recordings.tsv")] == ["18", "2"]

@@ -32,7 +32,7 @@ def cap(kind):
 
 
 @pytest.mark.parametrize("kind", ["bipolar", "one", "dense"])
-def test_any_cap(tiny, kind):
+def test_any_montage(tiny, kind):
     raw = cap(kind)
     maps = mne_luna.query_maps(raw, tiny, window=1)
     figures = [maps.plot(), maps.plot_over_time(), maps.plot_over_time(index=1)]

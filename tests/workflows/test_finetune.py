@@ -297,7 +297,7 @@ def test_an_interrupted_job_resumes_to_the_same_model(root, out, tmp_path, tiny)
         tune(root, out, resumed.model, overwrite=True, **options)
 
 
-def test_baselines_line_up_the_electrodes_of_different_caps(root, out, tiny):
+def test_baselines_line_up_the_electrodes_of_different_montages(root, out, tiny):
     for subject in range(6):
         names = np.roll(TEN_TWENTY[: 4 + subject % 2], subject).tolist()
         raw = rhythmic_raw([0, 1] * 8, names=names, seed=subject)
