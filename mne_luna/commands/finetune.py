@@ -9,8 +9,7 @@ import mne_luna
 
 from ..training.options import FinetuningOptions as Defaults
 from . import options as shared
-from .messages import as_options
-from .options import flag, list_option, option, setting
+from .options import as_options, flag, list_option, option, setting
 
 KINDS = click.Choice(["classification", "regression"])
 
