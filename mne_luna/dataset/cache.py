@@ -90,7 +90,7 @@ def _location(folder: Path, recording: Recording, options: Windowing) -> Path:
     onsets = None if options.onsets is None else options.onsets.tolist()
     with skipping_faults():
         about = recording.identity, options.describe(), onsets, options.tmin, options.bad_targets
-    key = hashlib.sha256(ascii([about, recording.events_file]).encode()).hexdigest()
+    key = hashlib.sha256(ascii([about, recording.annotations]).encode()).hexdigest()
     return folder / f"v{CACHE_VERSION}" / key[:2] / f"{key[2:32]}.json"
 
 

@@ -71,7 +71,7 @@ def test_a_mistake_is_one_line(tmp_path):
     root = write_root(tmp_path / "root")
     done = command("pretrain", root, "--out", root / "run")
     assert done.returncode == 1
-    assert done.stderr.count("\n") == 1 and done.stderr.endswith("Pass another --out.\n")
+    assert done.stderr.count("\n") == 1 and "Pass another --out, outside" in done.stderr
 
 
 def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
