@@ -1,6 +1,6 @@
 """
 Place a numbered montage
-====================
+========================
 
 BioSemi's C3 is not the 10-20 electrode of that name, so such a montage is refused until you
 name it.

@@ -1,6 +1,6 @@
 """
 One model, different montages
-=========================
+=============================
 
 A classifier is trained on a research montage of 64 electrodes. Does it still work on a clinical
 montage of 19, or a headband of 4?
