@@ -12,6 +12,7 @@ HEAD_RADIUS = 0.1
 # once centred and scaled.
 MAX_MISFIT = 0.055
 MAX_TURN_DEGREES = 22.0
+_ORIGINS = np.array([[0, 0, 0], [0, 0.015, 0.04]])  # between the ears, and the head's centre
 REMEDY = f"Correct them, or pass montage={TEMPLATE!r} to place the channels by their names alone."
 
 
@@ -68,9 +69,12 @@ def upright(given: Positions, expected: Positions) -> tuple[Positions, str | Non
 def check_against_names(given: Positions, expected: Positions) -> None:
     """Refuse positions that lie far from where their names say."""
     points, targets = _paired(given, expected)
-    if len(points) < 2:
+    if not len(points):
         return
     best = fit(points, targets, turn=False) or Fit(points.mean(0), targets.mean(0), 1.0, np.eye(3))
+    if len(points) == 1:  # any shift would fit it, so allow just the usual origins
+        shifts = [Fit(np.zeros(3), origin, 1.0, np.eye(3)) for origin in _ORIGINS]
+        best = min(shifts, key=lambda shift: _misfits(shift, points, targets)[0])
     misfits = dict(zip(expected, _misfits(best, points, targets), strict=True))
     if wrong := [name for name in misfits if misfits[name] > MAX_MISFIT]:
         wrong.sort(key=lambda name: -misfits[name])

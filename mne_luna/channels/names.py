@@ -21,13 +21,14 @@ _OTHER_SIGNAL = re.compile(
     | ANNOT\w* | PHOT\w* | TIME\w* | COUNTER | SAMPLE | PACKET\w* | BATT\w* | INTERPOLATED
     | ACC\w* | GYRO\w* | MOTION | POSITION | BODY | LIGHT | SOUND | AUDIO | MIC | VNS
     | AUX | MISC | DC | BIP | DIF | DIG | ERG\d | ERGO | BURSTS | SUPPR | GND | GROUND
+    | UNUSED | SPARE | EMPTY | NC
     | CQ | EQ | IMP | IMPEDANCE | QUALITY | HSI | DELTA | THETA | ALPHA | BETA[LH]? | GAMMA
     )\d*[LR]?""",
     re.VERBOSE,
 )
 _PLAIN_WORDS = {"EEG", "POL", "REF", "RAW", "UV"}
 _COMMON_REFERENCE = re.compile(
-    r"LE|RE|LM|AR|AVG?|AVE|AVERAGE|CAR|COM|CMS|CREF|G2|([AM][12]){2}|[AM]12"
+    r"LER?|RE|LM|AR|AVG?|AVE|AVERAGE|CAR|COM|CMS|CREF|G2|([AM][12]){2}|[AM]12"
 )
 _EARS = {"A1", "A2", "M1", "M2"}
 
@@ -107,6 +108,10 @@ def _false_friends(layout: list[list[str]], standard: set[str]) -> set[str]:
             if word not in standard and (match := _NUMBERED.fullmatch(word)):
                 strangers[match[1]].add(int(match[2]))
     series = {letters for letters, numbers in strangers.items() if len(numbers) >= 3}
+    # Beside a 10-20 set, C33 and on are a clinical amplifier's unused inputs.
+    others = {word for words in layout for word in words if word in standard}
+    if sum(word.rstrip("0123456789") not in strangers for word in others) >= 6:
+        series = {letters for letters in series if min(strangers[letters]) <= 12}
     if len(series & set("ABCD")) >= 2:  # banks A, B, C …: the last may be a short one
         series |= set("ABCDEFGHI") - {
             word[0] for words in layout for word in words if word[1:] == "Z"

@@ -41,7 +41,9 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
         given = montages.with_vertex_names(montages.montage_positions(montage))
     everyone = tuple(dict.fromkeys([*info["ch_names"], *given]))
     standard = read_labels(everyone)
-    given = {name: xyz for name, xyz in given.items() if not standard[name].other_signal}
+    # Some headsets call all their EEG "EXG"; a montage for those names says what they are.
+    if montage is None or not all(standard[name].other_signal for name in given):
+        given = {name: xyz for name, xyz in given.items() if not standard[name].other_signal}
     given, expected, notes = _checked(given, standard)
 
     own = {name: Site(_electrode(name, standard), given[name], origin) for name in given}

@@ -22,7 +22,7 @@ from ..utils.files import atomic_write, remove_leftovers, write_json
 from ..windows import Batch, Conditions, Windowing, Windows
 
 # Raise this whenever the format or the preprocessing changes.
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 
 _CHANNEL = np.dtype([("position", "<f4", 3), ("bipolar", "<u4")])
 _PLACE = np.dtype([("row", "<i8"), ("onset", "<f8")])

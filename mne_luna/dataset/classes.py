@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from mne.utils import logger
 
-from ..io.events import value_key
-from ..io.tables import NO_LABEL, as_number
+from ..io.events import MARK, value_key
+from ..io.tables import MISSING, as_number, check_unambiguous, is_missing
 from ..utils.checks import listing
-from ..windows.annotations import is_bad, is_break
+from ..windows.annotations import is_break
 
 KINDS = (None, "classification", "regression")
 MAX_CLASSES = 200
@@ -21,7 +22,8 @@ Tables = Sequence[Sequence[str]]  # the values in each file
 
 def is_regression(tables: Tables, target: str, *, of_events: bool) -> bool:
     """Tell measurements, like ages, from codes, like trigger values; or ask."""
-    numbers = [as_number(v) for values in tables for v in values if v.lower() != "none"]
+    check_unambiguous((value for values in tables for value in values), repr(target))
+    numbers = [as_number(v) for values in tables for v in values if v.lower() not in MISSING]
     distinct = {number for number in numbers if number is not None}
     n_numbers = len(numbers) - numbers.count(None)
     if len(distinct) <= 2 or 2 * n_numbers < len(numbers):
@@ -44,7 +46,7 @@ def is_regression(tables: Tables, target: str, *, of_events: bool) -> bool:
 
 def numbers_by_value(tables: Tables, target: str) -> dict[str, float]:
     """Return the number that each value spells."""
-    values = {v: as_number(v) for table in tables for v in table if v.lower() != "none"}
+    values = {v: as_number(v) for table in tables for v in table if v.lower() not in MISSING}
     if strays := [value for value, number in values.items() if number is None]:
         raise ValueError(
             f"{target!r} is taken for numbers, but has {listing(strays)}. Write a plain number or "
@@ -54,21 +56,23 @@ def numbers_by_value(tables: Tables, target: str) -> dict[str, float]:
 
 
 def classes_by_value(
-    tables: Tables, target: str, classes: Classes, background: str | None
+    tables: Tables, target: str, classes: Classes, background: str | None, *, of_events: bool
 ) -> tuple[list[str], dict[str, int]]:
     """Return the classes' names, and the class of each value that has one."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for values in tables:
         for value in values:
-            if not is_break(value):
+            if not (of_events and is_break(value)):
                 spellings[value_key(value)][value] += 1
     if classes is None:
-        members = _found_classes(tables, spellings, target, with_bad=background is not None)
+        members = _found_classes(
+            tables, spellings, target, with_bad=not of_events or bool(background)
+        )
     else:
         members = _chosen_classes(classes, spellings, target)
     if background is not None:
         members = {background: [], **members}
-    if any(name.strip().lower() in NO_LABEL for name in members):
+    if any(is_missing(name.strip()) for name in members):
         raise ValueError(f"n/a cannot be a class, but is among {listing(members)}.")
     if not 2 <= len(members) <= MAX_CLASSES:
         raise ValueError(
@@ -85,15 +89,17 @@ def _found_classes(
 ) -> dict[str, list[str]]:
     """Make a class of each value; BAD marks count only if there is little else to learn."""
     for values in tables:
-        words = {value for value in values if as_number(value) is None}
+        words = {v if as_number(v) is None else re.sub(r"[.,]0*$", "", v) for v in values}
         if twice := [key for key, n in Counter(map(value_key, words)).items() if n > 1]:
             same = sorted(word for word in words if value_key(word) == twice[0])
             raise ValueError(
                 f"One table spells a value of {target!r} as {listing(same)}. Name one of them in "
                 "classes= to merge them, or all of them to keep them apart."
             )
-    if not with_bad and sum(not is_bad(key) for key in spellings) >= 2:
-        spellings = {key: found for key, found in spellings.items() if not is_bad(key)}
+    marks = [k for k, found in spellings.items() if all(map(_marks_damage, found))]
+    if marks and not with_bad and len(spellings) - len(marks) >= 2:
+        logger.info(f"{listing(marks)} mark bad data; to learn them, name them in classes=")
+        spellings = {key: found for key, found in spellings.items() if key not in marks}
     names = {
         key: key if as_number(key) is not None else found.most_common(1)[0][0]
         for key, found in spellings.items()
@@ -127,6 +133,10 @@ def _chosen_classes(
             if owners:
                 members[owners.pop()].append(spelling)
     return members
+
+
+def _marks_damage(value: str) -> bool:
+    return bool(MARK.match(value)) and value not in ("bad", "Bad")  # which go with "good"
 
 
 def _natural(text: str) -> list[object]:

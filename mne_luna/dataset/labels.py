@@ -144,7 +144,9 @@ class Labels:
             regress = is_regression(tables, column, of_events=of_events)
         if regress:
             return numbers_by_value(tables, column)
-        self.classes, codes = classes_by_value(tables, column, options.classes, options.background)
+        self.classes, codes = classes_by_value(
+            tables, column, options.classes, options.background, of_events=of_events
+        )
         return codes
 
     def _label_recordings(self, origin: str, column: str) -> None:

@@ -17,6 +17,7 @@ from ..utils.checks import check_choice, listing
 from ..utils.files import PathLike
 from ..utils.logs import warn
 from ..windows import Conditions, Windowing
+from ..windows.passband import Band, lacks
 from .cache import Entry, entry_bytes, find_entry, make_entry
 
 PerRoot = Mapping[PathLike, Mapping[str, Any]]
@@ -94,7 +95,12 @@ def prepare(
 
 def _conformed(plans: Plans, own: dict[Recording, Conditions]) -> Plans:
     """Return other options for those recordings that need them to have what all share."""
-    common, changed = Conditions.common(list(own.values())), {}
+    # A few odd recordings must not narrow the band of all: they are skipped for lacking it.
+    n_odd = max(1, len(own) // 10) if len(own) >= 4 else 0
+    lows, highs = np.sort([conditions.passband for conditions in own.values()], axis=0).T.tolist()
+    usual = Band(lows[-1 - n_odd], highs[n_odd])
+    each = [replace(c, passband=usual) if lacks(c.passband, usual) else c for c in own.values()]
+    common, changed = Conditions.common(each), {}
     for recording, conditions in own.items():
         options = plans[recording]
         if not np.allclose(conditions.passband, common.passband, rtol=0.01):
@@ -103,13 +109,11 @@ def _conformed(plans: Plans, own: dict[Recording, Conditions]) -> Plans:
             options = replace(options, reference="average")
         if options is not plans[recording]:
             changed[recording] = options
-    if changed:
-        narrowest = min(own, key=lambda one: np.diff(np.log1p(own[one].passband))[0])
+    if fitting := [one for one in changed if not lacks(own[one].passband, common.passband)]:
         warn(
             "The recordings differ in passband or reference, which could give their labels away, "
-            f"so {len(changed)} are brought to {common.passband} and the {common.reference} "
-            f"reference. The narrowest is {narrowest.path.name}; passband= skips those that lack "
-            "a band."
+            f"so {len(fitting)} are brought to {common.passband} and the {common.reference} "
+            "reference. passband= sets another band, and skips those that lack it."
         )
     return changed
 

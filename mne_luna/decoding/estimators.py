@@ -45,7 +45,7 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         targets = self.predictor_.targets
         if targets.kind == "labels":
             return np.arange(len(targets.names))
-        return np.array(targets.names, self._labels["dtype"])
+        return np.sort(np.array(targets.names, self._labels["dtype"]))
 
     @fill_doc
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -89,6 +89,11 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        """``finetune`` keeps the user's order of classes, but scikit-learn needs them sorted."""
+        outputs, targets = super()._outputs(X), self.predictor_.targets
+        return outputs[:, np.argsort(targets.names)] if targets.kind == "classes" else outputs
 
     def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
         texts = y.astype(str) if y.dtype.kind in "OUf" else np.array([], str)

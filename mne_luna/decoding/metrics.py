@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..utils.logs import holding_log_level
+
 N_DRAWS = 1000
 MIN_UNITS = 3  # fewer give no interval
 _CELLS = 2**22
@@ -33,7 +35,8 @@ def evaluate(
     draws = np.random.default_rng(0).multinomial(len(names), chances, n_draws)
     counts, size = np.vstack([np.ones(len(names)), draws]), max(1, _CELLS // len(y))
     result = {}
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN says it
+    quiet = warnings.catch_warnings(action="ignore", category=RuntimeWarning)  # NaN says it
+    with holding_log_level(None), quiet:
         parts = [scorer(counts[i : i + size, unit]) for i in range(0, len(counts), size)]
         for name in parts[0]:
             value, *drawn = np.concatenate([part[name] for part in parts])

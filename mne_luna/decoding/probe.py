@@ -1,6 +1,5 @@
 """A linear model on fixed features: the encoder's, or a baseline's."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -75,9 +74,8 @@ class Prober:
         (features, y), kind = rows, self.targets.kind
         centre, spread = features.mean(0), features.std(0)
         if (gaps := np.isnan(centre)).any():
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all NaN
-                centre[gaps] = np.nan_to_num(np.nanmean(features[:, gaps], 0))
-                spread[gaps] = np.nanstd(features[:, gaps], 0)
+            known = np.ma.masked_invalid(features[:, gaps])
+            centre[gaps], spread[gaps] = known.mean(0).filled(0), known.std(0).filled(0)
         spread = np.where(spread > 1e-5 * np.abs(centre), spread, 1)
         x, truth = torch.from_numpy(_standardised(features, centre, spread)), self._truth(y)
         n_outputs, n_features = len(self.targets.names), x.shape[1]

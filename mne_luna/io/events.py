@@ -4,6 +4,7 @@ Each source gives rows like those of events.tsv, and all that follows reads only
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,11 +14,16 @@ import mne
 import numpy as np
 
 from ..utils.checks import listing
-from ..windows.annotations import JOIN, is_bad
-from .tables import NO_LABEL, Row, as_number, column_key, number
+from ..utils.logs import warn
+from ..windows.annotations import JOIN, annotation_spans
+from .tables import MISSING, Row, as_number, column_key, is_missing, number
+from .triggers import find_triggers
 
 NAME_COLUMNS = ("trial_type", "value", "description")
 DAY = 86_400
+MAX_DURATION = 366 * DAY
+# BAD_blink, Bad interval and BadSegment mark damage, but badminton is a word.
+MARK = re.compile(r"[Bb]ad(?![a-z])|BAD(?![A-Za-z])")
 
 
 class Event(NamedTuple):
@@ -30,23 +36,36 @@ class Event(NamedTuple):
 
 
 def value_key(value: object) -> str:
-    """Return what stays of a value whatever its case, spaces, zeros and full stop."""
+    """Return what stays of a value whatever its case, spaces and full stop; 01 and 1.0 are 1."""
     text = " ".join(str(value).split()).casefold().removesuffix(".")
-    return text if (found := as_number(text)) is None else f"{found:.15g}"
+    if (found := as_number(text)) is None:
+        return text
+    whole = re.fullmatch(r"([+-]?\d+)([.,]0*)?", text)  # as a float, a long code would be rounded
+    return str(int(whole[1] if whole else found)) if found.is_integer() else text.replace(",", ".")
 
 
 def annotation_rows(raw: mne.io.BaseRaw, path: Path | None) -> list[Row]:
     """Return the annotations in a file, such as a hypnogram; or else the Raw's, with triggers."""
-    marks = mne.read_annotations(path) if path else raw.annotations
-    starts = marks.onset + _delay(raw, path, marks) if path else raw.get_annotation_spans()[0]
-    found = [*zip(starts, marks.duration, marks.description, strict=True)]
-    if not path and "stim" in raw.get_channel_types():
-        steps = mne.find_events(raw, shortest_event=1, verbose="error")
-        found += [((at - raw.first_samp) / raw.info["sfreq"], 0, code) for at, _, code in steps]
+    if path:
+        try:
+            marks = mne.read_annotations(path)
+        except UnicodeDecodeError:
+            marks = mne.read_annotations(path, encoding="latin1")
+        starts = marks.onset + _delay(raw, path, marks)
+        found = [*zip(starts, marks.duration, marks.description, strict=True)]
+    else:
+        starts, ends, texts = annotation_spans(raw)
+        found, sfreq = (
+            [*zip(starts, (ends - starts).round(9), texts, strict=True)],
+            raw.info["sfreq"],
+        )
+        # Some files have each trigger as an annotation too.
+        known = {(round(t * sfreq) + i, value_key(x)) for t, _, x in found for i in (-1, 0, 1)}
+        found += [(t, 0, x) for t, x in find_triggers(raw) if (round(t * sfreq), x) not in known]
     return [
         {"onset": str(onset), "duration": str(duration), "trial_type": str(text)}
         for onset, duration, text in found
-        if str(text).lower() not in NO_LABEL
+        if not is_missing(str(text))
     ]
 
 
@@ -61,8 +80,13 @@ def events_in_rows(
     named = (name for name in NAME_COLUMNS if any(row.get(name) for row in rows))
     events, key = [], column_key(column or next(named, "value"))
     for row in rows:
-        if (value := row.get(key, "")) or (with_blanks and as_number(row["onset"]) is not None):
-            marks = frozenset(filter(is_bad, _names(row)))
+        value, is_timed = row.get(key, ""), row["onset"].lower() not in MISSING
+        if value and not is_timed:
+            warn(
+                f"{Path(str(source)).name} has events {value!r} with no onset, which are left out."
+            )
+        elif value or (with_blanks and as_number(row["onset"]) is not None):
+            marks = frozenset(filter(MARK.match, _names(row)))
             events.append(Event(*_times(source, row, value), value, marks))
     return sorted(events)
 
@@ -73,7 +97,7 @@ def mark_damage(raw: mne.io.BaseRaw, source: object, rows: Sequence[Row]) -> Non
         (*_times(source, row, text), text)
         for row in rows
         for text in _names(row)
-        if is_bad(text) or JOIN.fullmatch(text)
+        if MARK.match(text) or JOIN.fullmatch(text)
     ]
     if marks:
         onsets, durations, texts = zip(*marks, strict=True)
@@ -89,15 +113,27 @@ def at_events(events: Sequence[Event], codes: Mapping[str, float]) -> tuple[np.n
 
 def codes_of_names(events: Sequence[Event], names: Sequence[str]) -> dict[str, int]:
     """Return the place among the names, from 1, of each value that is one, however spelled."""
-    loose = {value_key(name): code for code, name in enumerate(names, start=1)}
-    exact = {name: code for code, name in enumerate(names, start=1)}
     values = dict.fromkeys(event.value for event in events)
-    if codes := {v: exact.get(v, loose[key]) for v in values if (key := value_key(v)) in loose}:
-        return codes
-    own = f"Its events are {listing(values, 20)}: choose among them with events=."
-    raise ValueError(
-        f"It has no event named {listing(names)}. {own if values else 'It has no events at all.'}"
-    )
+    exact = {name: code for code, name in enumerate(names, start=1)}
+    loose = {value_key(name): code for name, code in exact.items() if name not in values}
+    return {v: code for v in values if (code := exact.get(v) or loose.get(value_key(v)))}
+
+
+def why_no_events(names: Sequence[str], events: Sequence[Event], rows: Sequence[Row]) -> str:
+    """Say where these names are instead, or else which there are."""
+    keys, values = set(map(value_key, names)), dict.fromkeys(event.value for event in events)
+    cells = ((k, v) for row in rows for k, v in row.items() if k not in ("onset", "duration"))
+    if column := next((name for name, cell in cells if value_key(cell) in keys), None):
+        own = f"The column {column!r} has that name: pass event_column={column!r}."
+    elif values:
+        own = f"Its events are {listing(values, 20)}: choose among them with events=."
+    else:
+        own = (
+            f"Its table has the columns {listing(rows[0], 30)}."
+            if rows
+            else "It has no events at all."
+        )
+    return f"It has no event named {listing(names)}. {own}"
 
 
 def _names(row: Row) -> set[str]:
@@ -105,11 +141,12 @@ def _names(row: Row) -> set[str]:
 
 
 def _times(source: object, row: Row, value: str) -> tuple[float, float]:
-    times = {name: text for name, text in row.items() if text.lower() != "none"}
-    onset, duration = (number(source, times, name) for name in ("onset", "duration"))
+    onset, duration = (number(source, row, name) for name in ("onset", "duration"))
     if math.isnan(onset):
         raise ValueError(f"{source} has a row with {value!r} and no onset. Give it one.")
-    return onset, duration if duration > 0 else 0.0
+    if duration > MAX_DURATION:
+        raise ValueError(f"{source} has a duration of {duration:g} s, over a year. Use seconds.")
+    return onset, duration if duration > 0 and not JOIN.fullmatch(value) else 0.0
 
 
 def _delay(raw: mne.io.BaseRaw, path: Path, marks: mne.Annotations) -> float:

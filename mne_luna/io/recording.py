@@ -13,12 +13,21 @@ import numpy as np
 
 from ..utils.files import file_stamp
 from ..windows.windowing import Instance, fingerprint
-from .events import Event, annotation_rows, at_events, codes_of_names, events_in_rows, mark_damage
-from .readers import EXTENSIONS, read_file
+from .events import (
+    Event,
+    annotation_rows,
+    at_events,
+    codes_of_names,
+    events_in_rows,
+    mark_damage,
+    why_no_events,
+)
+from .readers import EXTENSIONS, as_continuous, read_file
 from .sidecars import apply_sidecars, of_kind
 from .tables import NO_LABEL, Row, plain_label, read_table
 
 ENTITIES = ("subject", "session", "task", "acquisition", "run")
+_POINTERS = b"/annex/objects/", b"version https://git-lfs"  # what such files hold in its place
 
 Stamps = dict[str, list[int] | None]
 
@@ -77,22 +86,22 @@ class Recording:
             digest.update(raw.get_data(start=start, stop=start + size, verbose="error"))
         return f"a Raw with SHA-256 {digest.hexdigest()}"
 
-    def read(self) -> Instance:
+    def read(self, *, continuous: bool = False) -> Instance:
         """Open it without loading it, with what its sidecars and events say of the data."""
         self._check_files()
         if self.raw is not None:
             inst = self.raw.copy() if self.annotations else self.raw
         else:
             apply_sidecars(inst := read_file(self.path), self.sidecars)
+        if continuous and isinstance(inst, mne.BaseEpochs):
+            inst = as_continuous(inst)
         if self.events_file and isinstance(inst, mne.io.BaseRaw):
             mark_damage(inst, self.events_file, self.event_rows(inst))
         return inst
 
     def read_raw(self) -> mne.io.BaseRaw:
-        """Do the same for a job that cuts its own windows."""
-        if not isinstance(raw := self.read(), mne.io.BaseRaw):
-            raise ValueError("It is cut into epochs already, but continuous data are needed.")
-        return raw
+        """Do the same for a job that cuts its own windows; epochs are laid end to end."""
+        return self.read(continuous=True)
 
     def event_rows(self, raw: mne.io.BaseRaw | None = None) -> list[Row]:
         """Return its events as the rows of a table; ``raw`` saves opening it again."""
@@ -114,7 +123,9 @@ class Recording:
         if not isinstance(raw, mne.io.BaseRaw):
             raise ValueError("It is cut into epochs already. Leave out events=.")
         events = self.events(raw, column)
-        return at_events(events, codes_of_names(events, names))
+        if not (codes := codes_of_names(events, names)):
+            raise ValueError(why_no_events(names, events, self.event_rows(raw)))
+        return at_events(events, codes)
 
     def files(self) -> list[Path]:
         """Return all that it is known to be read from."""
@@ -140,6 +151,11 @@ class Recording:
         if self.is_bids and not self.name.lower().endswith(EXTENSIONS):
             raise ValueError(f"It has no file that MNE reads ({', '.join(EXTENSIONS)}).")
         for path in self.files():
-            if not path.exists():
-                remedy = "a link to content that is not here. Fetch it, as with 'datalad get'."
-                raise FileNotFoundError(f"{path} is {remedy if path.is_symlink() else 'missing.'}")
+            if not (path.exists() or path.is_symlink()):
+                raise FileNotFoundError(f"{path} is missing.")
+            is_small = path.is_file() and path.stat().st_size < 500
+            if not path.exists() or (is_small and path.read_bytes().startswith(_POINTERS)):
+                raise FileNotFoundError(
+                    f"{path} is a link to content that is not here. Fetch it, as with 'datalad "
+                    "get' or 'git lfs pull'."
+                )

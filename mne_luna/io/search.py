@@ -14,7 +14,7 @@ from ..utils.checks import listing
 from ..utils.files import PathLike
 from ..utils.logs import warn
 from .bids import recordings_in_folder, recordings_in_root
-from .readers import EXTENSIONS
+from .readers import EXTENSIONS, FOLDERS
 from .recording import ENTITIES, Recording
 from .tables import plain_label
 
@@ -43,7 +43,7 @@ def find_recordings(data: Data) -> list[Recording]:
                 f"data must be BIDS roots, BIDSPaths, folders, files or Raws, got "
                 f"{type(item).__name__}. Epochs go to embed() and to the estimators."
             )
-        elif (path := Path(item).expanduser()).is_dir() and path.suffix not in (".mff", ".ds"):
+        elif (path := Path(item).expanduser()).is_dir() and path.suffix.lower() not in FOLDERS:
             found += _of_folder(path.resolve())
         elif os.path.lexists(path):
             path = path.absolute().parent.resolve() / path.name  # the file itself may be a link
@@ -95,13 +95,19 @@ def _walk(folder: Path, root: Path) -> Iterator[Recording]:
     yield from (r for r in own if r.path.name not in parts and not _OTHER_FILES.search(r.path.name))
     for path in paths:
         is_loop = path.is_symlink() and folder.resolve().is_relative_to(path.resolve())
-        if path.is_dir() and path.suffix != ".mff" and path.name != "derivatives" and not is_loop:
+        if (
+            path.is_dir()
+            and path.suffix.lower() not in FOLDERS
+            and path.name != "derivatives"
+            and not is_loop
+        ):
             yield from _walk(path, root)
 
 
 def _of_file(path: Path, root: Path | None) -> Recording:
     """Return a file that has no sidecars, with the files that may be parts of it."""
-    names = [path.stem + end for end in (".vmrk", ".eeg", ".fdt") if end != path.suffix]
+    ends = (".vmrk", ".eeg", ".fdt", ".VMRK", ".EEG", ".FDT")
+    names = [path.stem + end for end in ends if end.lower() != path.suffix.lower()]
     names = [name for name in names if path.with_name(name).exists()]
     names += [f"{path.name}/{inner.name}" for inner in path.glob("*")]
     if path.suffix == ".fif" and path.with_stem(f"{path.stem}-1").exists():  # it may be split

@@ -8,11 +8,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import mne
 import numpy as np
 
-from ..channels.names import squashed
+from ..channels.montages import matching_montages
+from ..channels.names import read_labels, squashed
 from ..utils.checks import listing
+from ..utils.logs import warn
 from ..windows import Instance
+from ..windows.edf_header import set_missing_units
 from .tables import MISSING, Row, number, read_json, read_table
 
 _BIDS_TYPES = {
@@ -24,6 +28,7 @@ _BIDS_TYPES = {
 _UNTYPED = {"", "UNKNOWN"}
 # Frames whose x axis points to the nose, and y to the left.
 _NOSE_FIRST = re.compile(r"\b(CTF|EEGLAB|4DBTI|KITYOKOGAWA|ALS)\b")
+_RIGHT_FIRST = re.compile(r"CAPTRAK|NEUROMAG|ITAB|MNI|ACPC|TALAIRACH|FSAVERAGE|ICBM|\bRAS\b")
 
 
 def of_kind(sidecars: Sequence[Path], kind: str) -> list[Path]:
@@ -35,8 +40,10 @@ def apply_sidecars(raw: Instance, sidecars: Sequence[Path]) -> None:
     """Set the mains frequency, the channels' types, the bads and the positions."""
     paths = of_kind(sidecars, "eeg.json")
     about = {key: value for path in paths for key, value in read_json(path).items()}
-    if str(about.get("recordingtype")).lower() == "epoched":
-        raise ValueError("The recording is cut into epochs; only continuous data are read.")
+    if str(about.get("recordingtype")).lower() == "epoched" and isinstance(raw, mne.io.BaseRaw):
+        _mark_epochs(
+            raw, number(paths[-1], {"EpochLength": str(about.get("epochlength"))}, "EpochLength")
+        )
     mains = str(about.get("powerlinefrequency")).lower().removesuffix("hz").strip()
     if mains not in MISSING:
         column = "PowerLineFrequency"
@@ -45,6 +52,24 @@ def apply_sidecars(raw: Instance, sidecars: Sequence[Path]) -> None:
         _apply_channels(raw, path)
     for path in of_kind(sidecars, "electrodes.tsv")[-1:]:
         _apply_electrodes(raw, path, of_kind(sidecars, "coordsystem.json"))
+
+
+def _mark_epochs(raw: mne.io.BaseRaw, seconds: float) -> None:
+    """Put joins between the epochs in a format that has none of its own."""
+    if not seconds * raw.info["sfreq"] >= 1:
+        raise ValueError("It is cut into epochs, but its eeg.json gives no EpochLength. Add that.")
+    size = round(seconds * raw.info["sfreq"])
+    size += bool(raw.n_times % size and not raw.n_times % (size + 1))  # MNE's closing sample
+    joins = raw.first_time + np.arange(size, raw.n_times, size) / raw.info["sfreq"]
+    raw.annotations.append(joins, np.zeros(len(joins)), ["EDGE boundary"] * len(joins))
+
+
+def _may_be_one(name: str, other: str) -> bool:
+    """Whether two names differ only as MNE and converters change them."""
+    first, second = (read_labels((text,))[text].electrodes[:1] for text in (name, other))
+    if first and second:
+        return first == second
+    return squashed(name) in squashed(other) or squashed(other) in squashed(name)
 
 
 def _by_channel(raw: Instance, rows: list[Row]) -> dict[str, Row]:
@@ -63,7 +88,10 @@ def _apply_channels(raw: Instance, path: Path) -> None:
     if strangers and len(rows) < len(raw.ch_names):
         # MNE adds suffixes to duplicates and strips prefixes; BIDS keeps the file's order.
         in_order = dict(zip(raw.ch_names, table, strict=False))
-        if len(table) != len(raw.ch_names) or any(in_order[n] is not rows[n] for n in rows):
+        agree = (
+            rows[n] is r if n in rows else _may_be_one(n, r["name"]) for n, r in in_order.items()
+        )
+        if len(table) != len(raw.ch_names) or not all(agree):
             unlisted = [name for name in raw.ch_names if name not in rows]
             raise ValueError(
                 f"{path.name} lists {listing(strangers, 4)}, but the file has "
@@ -81,6 +109,9 @@ def _apply_channels(raw: Instance, path: Path) -> None:
     current = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
     if changed := {name: kind for name, kind in types.items() if kind != current[name]}:
         raw.set_channel_types(changed, on_unit_change="ignore")
+    if isinstance(raw, mne.io.BaseRaw):
+        scalp = [name for name, kind in (current | types).items() if kind == "eeg" and name in rows]
+        set_missing_units(raw, {name: rows[name].get("units", "") for name in scalp})
     bads = [name for name, row in rows.items() if squashed(row.get("status", "")) == "BAD"]
     raw.info["bads"] = list(dict.fromkeys([*raw.info["bads"], *bads]))
 
@@ -96,6 +127,13 @@ def _apply_electrodes(raw: Instance, path: Path, frames: list[Path]) -> None:
     system = str(frame.get("eegcoordinatesystem")).upper()
     if system == "OTHER":
         system = str(frame.get("eegcoordinatesystemdescription")).upper()
+    n_named = sum(bool(label.electrodes) for label in read_labels(tuple(rows)).values())
+    is_known = _NOSE_FIRST.search(system) or _RIGHT_FIRST.search(system)
+    if not (is_known or 2 * n_named > len(rows) or matching_montages(rows)):
+        warn(
+            f"Neither a coordsystem.json nor the names tell which way the positions in {path.name} "
+            "face. They are taken as x to the right ear and y to the nose; check that."
+        )
     unit = {"mm": 1e-3, "cm": 1e-2}.get(str(frame.get("eegcoordinateunits")).lower(), 1.0)
     for ch in raw.info["chs"]:
         x, y, z = unit * np.array(positions.get(ch["ch_name"], [np.nan] * 3))

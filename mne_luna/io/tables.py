@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,10 @@ from ..utils.checks import listing
 from ..utils.files import atomic_write
 
 MISSING = {"", "n/a", "na", "nan", "none", "null", "#n/a", "#div/0!", "#ref!", "#value!"}
-NO_LABEL = MISSING - {"none"}  # "none" is a fair class, as of artifacts or of medication
+# "none", "na" and "null" are fair classes; R and databases write their NA and NULL in capitals.
+NO_LABEL = MISSING - {"none", "na", "null"} | {"NA", "NULL"}
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")  # or are these decimals?
 
 Row = dict[str, str]
 
@@ -36,12 +39,7 @@ def read_table(
         return []
     nearest: list[str] = []
     for separator in "\t;,":
-        reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
-        try:
-            lines = [[cell.strip() for cell in line] for line in reader]
-        except csv.Error as error:
-            raise ValueError(f"{path} is not a table ({error}). Save it as TSV.") from None
-        lines = [line for line in lines if any(line)]
+        lines = _with_points(_cells(path, text, separator), separator)
         for index, line in enumerate(lines[:10]):
             header = list(map(column_key, line))
             if wanted <= set(header):
@@ -53,6 +51,39 @@ def read_table(
     raise ValueError(
         f"{path} has no column {listing(absent)}. Its columns are {listing(nearest, 30)}."
     )
+
+
+def is_missing(text: str, missing: Collection[str] = NO_LABEL) -> bool:
+    """Whether a cell stands for no value."""
+    return text in missing or text.lower() in missing
+
+
+def _cells(path: Path, text: str, separator: str) -> list[list[str]]:
+    """Return the lines that have any. In TSV, quotes that do not enclose whole cells are text."""
+
+    def read(**how: Any) -> list[list[str]]:
+        lines = csv.reader(
+            io.StringIO(text, None), delimiter=separator, skipinitialspace=True, **how
+        )
+        return [line for line in ([cell.strip() for cell in line] for line in lines) if any(line)]
+
+    if separator == "\t":
+        with suppress(csv.Error):
+            lines = read(strict=True)
+            if not any("\n" in cell and "\t" in cell for line in lines for cell in line):
+                return lines
+    try:
+        return read(quoting=csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL)
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a table ({error}). Save it as TSV.") from None
+
+
+def _with_points(lines: list[list[str]], separator: str) -> list[list[str]]:
+    """Turn 1,234 into 1.234 where semicolons or other numbers show that commas are decimal."""
+    numbers = [c for line in lines for c in line if "," in c and re.fullmatch(r"-?\d+,\d+", c)]
+    if not numbers or (separator != ";" and all(map(THOUSANDS.fullmatch, numbers))):
+        return lines
+    return [[c.replace(",", ".") if THOUSANDS.fullmatch(c) else c for c in line] for line in lines]
 
 
 def column_key(name: str) -> str:
@@ -70,7 +101,7 @@ def _row(
         )
     if any("\n" in cell and separator in cell for cell in cells):
         raise ValueError(f"In {path}, a quote in the row of {cells[0]!r} is never closed.")
-    pairs = [(k, v) for k, v in zip(header, cells, strict=False) if v.lower() not in missing]
+    pairs = [(k, v) for k, v in zip(header, cells, strict=False) if not is_missing(v, missing)]
     row = dict.fromkeys(header, "") | dict(pairs)
     if twice := [name for name, value in pairs if name and row[name] != value]:
         raise ValueError(f"{path} has several columns {twice[0]!r}, which differ. Rename one.")
@@ -80,9 +111,17 @@ def _row(
 def number(path: object, row: Row, column: str) -> float:
     """Return a cell as a number, with a point or a comma for decimals; NaN if it is empty."""
     text = row.get(column, "")
-    if (value := as_number(text) if text else math.nan) is None:
+    if (value := math.nan if text.lower() in MISSING else as_number(text)) is None:
+        check_unambiguous([text], f"Column {column!r} of {path}")
         raise ValueError(f"{path} has {text!r} in column {column!r}. Write a plain number, or n/a.")
     return value
+
+
+def check_unambiguous(texts: Iterable[str], where: str) -> None:
+    """Refuse a number whose comma may set off decimals or thousands."""
+    if text := next(filter(THOUSANDS.fullmatch, texts), None):
+        either = f"{text.replace(',', '.')} or {text.replace(',', '')}"
+        raise ValueError(f"{where} has {text!r}, which may be {either}. Write it as one of those.")
 
 
 def as_number(text: str) -> float | None:
@@ -91,7 +130,9 @@ def as_number(text: str) -> float | None:
         value = float(text.replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
-    return value if math.isfinite(value) and "_" not in text else None
+    return (
+        value if math.isfinite(value) and not ("_" in text or THOUSANDS.fullmatch(text)) else None
+    )
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -153,4 +194,4 @@ def _text(path: Path) -> str:
     text = str(min(fits, key=lambda fit: fit.encoding == "cp1252", default=""))
     if not fits or "\0" in text:
         raise ValueError(f"{path} is not text that can be read. Save it as CSV or TSV, in UTF-8.")
-    return unicodedata.normalize("NFKC", text)
+    return unicodedata.normalize("NFC", text.replace("\xa0", " "))

@@ -2,9 +2,13 @@
 
 import html
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from threading import RLock
 
 import mne.utils
+
+_global_state = RLock()
 
 
 def versions() -> dict[str, str]:
@@ -15,6 +19,16 @@ def versions() -> dict[str, str]:
 def warn(message: str) -> None:
     """Warn at the user's own line, unless MNE's log level hides warnings."""
     mne.utils.warn(message, module="mne_luna", ignore_namespaces=("mne", "mne_luna"))
+
+
+@contextmanager
+def holding_log_level(level: str | None) -> Iterator[None]:
+    """Set MNE's log level, and keep our other threads from changing it or the warning filters.
+
+    Both are global, so threads that restored them in the wrong order would leave them changed.
+    """
+    with _global_state, mne.use_log_level(level):
+        yield
 
 
 def progress_bar(total: int, message: str, unit: str) -> mne.utils.ProgressBar:

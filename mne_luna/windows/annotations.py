@@ -7,9 +7,13 @@ from typing import Any
 import mne
 import numpy as np
 
+from .edf_header import true_annotations
+
 # How MNE, EEGLAB and BrainVision mark a jump in time.
-JOIN = re.compile(r"edge|(edge |bad )?boundary|new segment/.*", re.IGNORECASE)
+JOIN = re.compile(r"(edge |bad )?boundary|-99(\.0)?|new segment/.*", re.IGNORECASE)
 NO_DATA = "bad_acq_skip"
+
+Spans = tuple[np.ndarray, np.ndarray, list[str]]  # starts and ends on raw.times, and texts
 
 
 def is_bad(text: str) -> bool:
@@ -27,15 +31,21 @@ def nearest(samples: np.ndarray) -> np.ndarray:
     return np.floor(samples + 0.5).astype(int)
 
 
+def annotation_spans(raw: mne.io.BaseRaw) -> Spans:
+    """Return a Raw's annotations. EEGLAB gives a join the length of what was cut out; we none."""
+    starts, ends, texts = true_annotations(raw)
+    return starts, np.where([bool(JOIN.fullmatch(text)) for text in texts], starts, ends), texts
+
+
 def joins_and_gaps(
     raw: mne.io.BaseRaw, *, reject: bool, bad_targets: Collection[str] = ()
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the samples where recordings meet, and the (n, 2) spans not to cross."""
-    onsets, ends = raw.get_annotation_spans()
+    onsets, ends, kinds = annotation_spans(raw)
     spans = nearest(np.column_stack([onsets, ends]) * raw.info["sfreq"])
     spans[:, 1] = np.maximum(spans[:, 1], spans[:, 0] + (ends > onsets))
     spans = spans.clip(0, raw.n_times)
-    kinds, harmless = list(raw.annotations.description), {text.casefold() for text in bad_targets}
+    harmless = {text.casefold() for text in bad_targets}
     is_join = np.array([bool(JOIN.fullmatch(kind)) for kind in kinds], bool)
     rejects = (reject and is_bad(kind) and kind.casefold() not in harmless for kind in kinds)
     is_gap = np.fromiter(rejects, bool) | np.fromiter(map(is_break, kinds), bool)

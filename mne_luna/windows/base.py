@@ -6,7 +6,6 @@ from contextlib import closing
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-import mne
 import numpy as np
 from mne.utils import logger
 
@@ -14,8 +13,9 @@ from ..channels import plan_channels
 from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
 from ..utils.checks import listing
 from .batch import Batch, standardise
+from .edf_header import recorded_band
 from .filtering import get_filter
-from .passband import plan_band
+from .passband import Band, plan_band
 
 if TYPE_CHECKING:
     from .windowing import Windowing
@@ -24,6 +24,7 @@ MAX_SECONDS = 600
 MAX_CHANNEL_SECONDS = 160_000
 # Larger values are codes for missing data, and would overflow float32.
 MAX_VALUE = 1e15
+OTHER_UNIT = 400  # units differ by 1,000, and channels of one head by a few times
 
 Block = TypeVar("Block")
 
@@ -49,16 +50,18 @@ class Windows(ABC, Generic[Block]):
     tmin = 0.0
 
     def __init__(
-        self, info: mne.Info, options: "Windowing", seconds: float, *, continuous: bool
+        self, inst: Any, options: "Windowing", seconds: float, *, continuous: bool
     ) -> None:
+        info = inst.info
         self.info, self.sfreq, self.seconds = info, float(info["sfreq"]), float(seconds)
         self.channels, self.derivation = plan_channels(
             info, options.picks, options.montage, options.reference
         )
-        edges, self.passband = plan_band(info, options.passband, continuous=continuous)
-        self.filter = get_filter(self.sfreq, info["line_freq"], edges, continuous=continuous)
         index = {name: i for i, name in enumerate(info["ch_names"])}
         self.picks = np.array([index[name] for name in self.derivation.inputs])
+        own = Band(*recorded_band(inst, self.picks))
+        edges, self.passband = plan_band(self.sfreq, own, options.passband, continuous=continuous)
+        self.filter = get_filter(self.sfreq, info["line_freq"], edges, continuous=continuous)
         what = "window" if continuous else "epoch"
         check_length(round(seconds * SFREQ), len(self.channels), what)
         self.n_patches, remainder = divmod(round(seconds * SFREQ), PATCH_SAMPLES)
@@ -116,6 +119,21 @@ class Windows(ABC, Generic[Block]):
     def spans(self, edges: np.ndarray) -> np.ndarray:
         """Return the (n, 2) seconds from the onset between these patch indices."""
         return self.tmin + PATCH_SECONDS * np.column_stack([edges[:-1], edges[1:]])
+
+    def check_units(self) -> None:
+        """Refuse to subtract a channel from others if it is a thousand times their size."""
+        if self.derivation.averaged is None and not self.derivation.sums:
+            return
+        with np.errstate(invalid="ignore"):
+            sizes = np.median(np.abs(np.diff(self.excerpt())), axis=1)
+        usual = np.sort(sizes[sizes > 0])[(np.sum(sizes > 0) - 1) // 2 :][:1]
+        if len(usual) and (odd := np.flatnonzero(sizes > OTHER_UNIT * usual)).size:
+            self.close()
+            raise ValueError(
+                f"{self.derivation.inputs[odd[0]]!r} is {sizes[odd[0]] / usual[0]:.0e} times as "
+                "large as the other channels, and would swamp them under reference=. "
+                "Bring it to their unit, or mark it as bad."
+            )
 
     def close(self) -> None:
         """Free what reading needed."""

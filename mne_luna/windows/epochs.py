@@ -23,7 +23,7 @@ class EpochWindows(Windows[np.ndarray]):
 
     def __init__(self, inst: mne.BaseEpochs | mne.Evoked, options: "Windowing") -> None:
         seconds, tmin = options.window or len(inst.times) / inst.info["sfreq"], options.tmin
-        super().__init__(inst.info, options, seconds, continuous=False)
+        super().__init__(inst, options, seconds, continuous=False)
         if self.filter.highpass and self.filter.band_seconds > seconds:
             low = self.filter.highpass
             raise ValueError(

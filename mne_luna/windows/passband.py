@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import mne
-
 HIGHPASS = 0.1
 LOWPASS = 75.0
 # The scalp gives so little EEG above this that a recording at 128 Hz can stand in for any.
@@ -39,17 +37,24 @@ def as_band(passband: Any) -> Band | None:
     return band
 
 
-def plan_band(info: mne.Info, wanted: Band | None, *, continuous: bool) -> tuple[Band, Band]:
+def lacks(own: Band, wanted: Band) -> bool:
+    """Whether data miss a part of a band that matters."""
+    lacks_slow = own.low > _SLACK * max(wanted.low, HIGHPASS)
+    return lacks_slow or _SLACK * own.high < min(wanted.high, TOP_OF_EEG)
+
+
+def plan_band(
+    sfreq: float, own: Band, wanted: Band | None, *, continuous: bool
+) -> tuple[Band, Band]:
     """Return the edges to filter at, and the band that the data then have."""
-    usual = Band(HIGHPASS if continuous else 0.0, min(LOWPASS, 0.95 * info["sfreq"] / 2))
-    own = Band(float(info["highpass"] or 0), float(min(info["lowpass"] or math.inf, usual.high)))
+    usual = Band(HIGHPASS if continuous else 0.0, min(LOWPASS, 0.95 * sfreq / 2))
+    own = Band(float(own.low), float(min(own.high, usual.high)))
     if wanted is None:
         return usual, Band(max(own.low, usual.low), own.high)
-    lacks_slow = own.low > _SLACK * max(wanted.low, HIGHPASS)
-    if lacks_slow or _SLACK * own.high < min(wanted.high, TOP_OF_EEG):
+    if lacks(own, wanted):
         low, high = max(own.low, wanted.low), min(own.high, wanted.high)
         raise ValueError(
-            f"The model needs the passband {wanted}, but these data, at {info['sfreq']:g} Hz, "
+            f"The model needs the passband {wanted}, but these data, at {sfreq:g} Hz, "
             f"hold only {own}. Use data that are filtered less"
             + (f", or train with passband=({low:g}, {high:g})." if low < high else ".")
         )

@@ -11,7 +11,7 @@ from mne.utils import logger
 
 from ..model.config import SFREQ
 from ..utils.logs import warn
-from .annotations import between, covering, joins_and_gaps, nearest
+from .annotations import annotation_spans, between, covering, joins_and_gaps, nearest
 from .base import NoWindowError, Windows, find_flat, is_finite
 from .batch import Batch
 from .edf import RawReader
@@ -36,7 +36,7 @@ class RawWindows(Windows[RawBlock]):
     """Windows at given onsets, or every ``step`` seconds from the start and from each join."""
 
     def __init__(self, raw: mne.io.BaseRaw, options: "Windowing") -> None:
-        super().__init__(raw.info, options, options.seconds, continuous=True)
+        super().__init__(raw, options, options.seconds, continuous=True)
         self.raw, self._span, self._ratio = raw, round(self.seconds * SFREQ), self.sfreq / SFREQ
         step, onsets = float(options.step or self.seconds), options.onsets
         tmin = options.tmin or 0.0
@@ -55,8 +55,7 @@ class RawWindows(Windows[RawBlock]):
         self.events = np.zeros((len(self), 3), int)
         self.events[:, 0] = self._first if onsets is None else nearest(onsets * self.sfreq)
         self.events += [raw.first_samp, 0, 1]
-        starts, ends = raw.get_annotation_spans()
-        self.annotate(starts, ends, list(raw.annotations.description))
+        self.annotate(*annotation_spans(raw))
         self.blocks = [b for part in between(gaps, int(raw.n_times)) for b in self._cut(*part)]
         why = "touch a BAD annotation" + ("" if onsets is None else " or an end of the data")
         if not self.blocks:

@@ -55,14 +55,15 @@ class Windowing:
     def open(self, inst: Instance) -> Windows:
         """Place the channels and plan the windows."""
         check_instance(inst)
-        if isinstance(inst, mne.io.BaseRaw):
-            return RawWindows(inst, self)
-        if self.tmin is None and (self.window or self.step):
+        is_raw = isinstance(inst, mne.io.BaseRaw)
+        if not is_raw and self.tmin is None and (self.window or self.step):
             raise ValueError(
                 "window= and step= are for Raw. Epochs and Evoked are embedded at their own "
                 "length: crop() them to change it."
             )
-        return EpochWindows(inst, self)
+        windows = RawWindows(inst, self) if is_raw else EpochWindows(inst, self)
+        windows.check_units()
+        return windows
 
     def describe(self) -> dict[str, Any]:
         """Return the options that all jobs have, as their settings store them."""

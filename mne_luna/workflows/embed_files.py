@@ -104,7 +104,7 @@ def embed_files(
     def open_windows(recording: Recording, inst: Instance) -> Windows:
         if names:
             onsets, codes = recording.onsets_of(names, inst, event_column)
-            windows = replace(options, onsets=onsets).open(inst)
+            windows = replace(options, onsets=onsets, bad_targets=names).open(inst)
             windows.event_id = {name: code for code, name in enumerate(names, start=1)}
             windows.events[:, 2] = codes
         else:

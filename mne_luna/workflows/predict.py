@@ -99,8 +99,7 @@ def predict(
     settings |= {"predictor": predictor.to_dict(), "reject_by_annotation": reject_by_annotation}
 
     def plan(recording: Recording, raw: Instance) -> Compute:
-        if not isinstance(raw, mne.io.BaseRaw):
-            raise ValueError("It is cut into epochs. Use read_estimator(...).predict(epochs).")
+        raw = raw if isinstance(raw, mne.io.BaseRaw) else recording.read_raw()
         onsets = np.unique(recording.onsets_of(names, raw, event_column)[0]) if names else None
         windows = predictor.open(raw, replace(options, onsets=onsets))
         return lambda: partial(_write, predictor, *predictor.score(runner, raw, onsets, windows))

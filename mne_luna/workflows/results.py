@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import mne
 import torch
 from mne.utils import logger
 
@@ -18,7 +17,7 @@ from ..io.faults import UnusableError, reading_faults, skipping_faults
 from ..io.selection import Selection, attempt
 from ..runtime.runner import Runner
 from ..utils.files import RESULT_PLACES, PathLike, remove_leftovers, write_json
-from ..utils.logs import progress_bar
+from ..utils.logs import holding_log_level, progress_bar
 from ..windows import Instance
 from .folder import DESCRIPTION, REPORT, Contents, OutputFolder
 
@@ -118,7 +117,7 @@ class Results:
         bar = progress_bar(len(recordings), "Running the model", "recordings")
         opened = ((one, attempt(_open, one, plan)) for one in recordings)
         done = runner.each_recording(partial(attempt, self._finish), opened, len(recordings))
-        with mne.use_log_level("error"), closing(done):
+        with holding_log_level("error"), closing(done):
             for recording, outcome in zip(recordings, done, strict=True):
                 if isinstance(outcome, UnusableError):  # these are of what it used to be
                     self.path(recording).with_suffix(".json").unlink(missing_ok=True)

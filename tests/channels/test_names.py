@@ -125,3 +125,25 @@ def test_the_montage_of_another_montage_is_refused():
         resolve(names, montage="colin27_1005")
     with pytest.warns(RuntimeWarning, match="too large.*'biosemi128'"):
         resolve(names, montage="biosemi256")
+
+
+def test_unused_inputs_displace_no_electrode():
+    spare = [f"C{number}" for number in range(33, 65)]
+    info = mne.create_info([*TEN_TWENTY, *spare, "Unused 1", "Spare-Ref"], 250, "eeg")
+    with pytest.warns(RuntimeWarning, match="Left out 'C33'.* and 24 more"):
+        assert resolve_channels(info).ch_names == TEN_TWENTY
+
+
+def test_a_headset_that_calls_its_eeg_exg_takes_a_montage():
+    names, places = [f"EXG Channel {i}" for i in range(8)], template(TEN_TWENTY[:8])
+    montage = dict(zip(names, places, strict=True))
+    found = resolve_channels(mne.create_info(names, 250, "eeg"), montage=montage)
+    assert found.positions == pytest.approx(places)
+
+
+def test_a_lone_channel():
+    info = mne.create_info(["EEG C4-LER"], 250, "eeg")
+    assert resolve_channels(info).positions == pytest.approx(template(["C4"]))
+    info["chs"][0]["loc"][:3] = template(["C3"])[0]
+    with pytest.raises(ValueError, match="from where their names say"):
+        resolve_channels(info)

@@ -231,7 +231,7 @@ def test_faults_in_events_are_told_but_cost_no_recording(root, out, tiny):
     table = write_table(recording(root, "01", suffix="events.tsv"), [["onset", "value"], [2, "go"]])
     with pytest.warns(RuntimeWarning, match="usable event named 'stpo'"):
         embed_files(path, out, tiny, events=["go", "stpo"], tmax=1)
-    write_table(table, [["onset", "value"], ["n/a", "go"]])
+    write_table(table, [["onset", "value"], ["soon", "go"]])
     with pytest.warns(RuntimeWarning, match="no annotations"):
         assert len(read_embeddings(embed_files(path, out, tiny, overwrite=True))) == 4
 
