@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from ..io import Recording
 from ..io.faults import reading_faults, skipping_faults
-from ..utils.files import atomic_write, remove_leftovers, write_json
+from ..utils.files import atomic_write, checksum, file_stamp, remove_leftovers, write_json
 from ..windows import Batch, Conditions, Windowing, Windows
 
 # Raise this whenever the format or the preprocessing changes.
@@ -34,7 +34,8 @@ class Entry:
 
     path: str
     shape: tuple[int, int, int]  # windows, channels, samples
-    digest: str  # of the content, which tells copies, and a resumed run that its data are the same
+    digest: str  # of the windows, which tells a resumed run that its data are the same
+    signals: str  # the same for copies of a recording, whatever their sidecars say
     conditions: Conditions
     notes: list[str]
 
@@ -64,13 +65,15 @@ def find_entry(folder: Path, recording: Recording, options: Windowing) -> Entry 
     try:
         about = json.loads(path.read_bytes())
         data = path.with_suffix(f".{about['digest']}.bin")
-        is_whole = data.stat().st_size == entry_bytes(about["shape"])
-    except (FileNotFoundError, ValueError):
+        # Any write changes the stamp, so the content need not be read on every run.
+        is_whole = file_stamp(data) == about["stamp"] or checksum(data) == about["checksum"]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
     if not (is_whole and recording.is_unchanged(about["stamps"])):
         return None
     conditions = Conditions.from_dict(about["conditions"])
-    return Entry(str(data), tuple(about["shape"]), about["digest"], conditions, about["notes"])
+    digests = about["digest"], about["signals"] or about["digest"]
+    return Entry(str(data), tuple(about["shape"]), *digests, conditions, about["notes"])
 
 
 def make_entry(folder: Path, recording: Recording, options: Windowing) -> Entry:
@@ -104,6 +107,7 @@ def _write_entry(path: Path, recording: Recording, options: Windowing) -> None:
     with reading_faults() as notes:
         windows = options.open(raw := recording.read_raw())
         conditions = Conditions.of(windows, around_events=options.tmin is not None)
+        signals = _signature(raw)
     layout = np.empty(len(windows.channels), _CHANNEL)
     layout["position"], layout["bipolar"] = windows.channels.positions, windows.derivation.bipolar
     digest, rows, data = hashlib.sha256(layout.tobytes()), [], path.with_suffix(".bin")
@@ -120,6 +124,7 @@ def _write_entry(path: Path, recording: Recording, options: Windowing) -> None:
     about = {
         "shape": [len(rows), len(layout), windows.n_samples],
         "digest": digest.hexdigest()[:16],
+        "signals": signals,
         "conditions": conditions.to_dict(),
         "stamps": recording.stamps(raw) | stamps,
         "notes": notes,
@@ -127,7 +132,16 @@ def _write_entry(path: Path, recording: Recording, options: Windowing) -> None:
     data = data.replace(path.with_suffix(f".{about['digest']}.bin"))
     for outdated in set(path.parent.glob(f"{path.stem}.*.bin")) - {data}:
         outdated.unlink()
-    write_json(path, about)
+    write_json(path, about | {"stamp": file_stamp(data), "checksum": checksum(data)})
+
+
+def _signature(raw: mne.io.BaseRaw) -> str | None:
+    """Return a digest of when a few stretches of all channels rise and fall; None if they don't."""
+    starts = np.arange(1, 4) * raw.n_times // 4
+    data = np.hstack([raw.get_data(start=i, stop=i + 256, verbose="error") for i in starts])
+    rises = data[:, 1:] > data[:, :-1]  # which no change of unit or of offset alters
+    rows = sorted(np.packbits(row).tobytes() for row in rises if 0.1 < row.mean() < 0.9)
+    return hashlib.sha256(b"".join(rows)).hexdigest()[:16] if rows else None
 
 
 def _prepared(windows: Windows) -> Iterator[Batch]:

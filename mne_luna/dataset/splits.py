@@ -27,7 +27,7 @@ class Splitter:
         self.windows, self.seed, self.everything = windows, seed, np.arange(len(windows))
         self.by: set[str] = set()  # "person", "run" or "time", as metrics.json calls them
         # Copies of a recording are one run.
-        self._runs = np.unique([entry.digest for entry in windows.entries], return_inverse=True)[1]
+        self._runs = np.unique([entry.signals for entry in windows.entries], return_inverse=True)[1]
 
     def with_validation(self, rows: np.ndarray, test: np.ndarray | None = None) -> Split:
         """Return a split whose validation set is taken from these windows."""

@@ -20,7 +20,7 @@ _TYPES = np.float32, np.float32, np.float32, bool  # of a window's arrays
 class MemoryEntry:
     """Windows in memory, read as those of an :class:`Entry` are."""
 
-    digest = ""
+    digest = signals = ""
 
     def __init__(self, batch: Batch, conditions: Conditions) -> None:
         self.shape, self.conditions = batch.signals.shape, conditions
@@ -43,12 +43,14 @@ class WindowSet:
     onset: np.ndarray  # in seconds; NaN if unknown
     label: Any = None  # (n,) classes, (n, labels) zeros and ones, or (n, values)
     targets: Any = None  # the Targets that say which of those
+    weight: np.ndarray | None = None  # how much each window counts, if the user says
 
     @classmethod
     def of(cls, entries: Sequence[Entry], subjects: Sequence[str]) -> "WindowSet":
         """Return all windows of the cached recordings. Those who share one are one subject."""
         same, first_owner = DisjointSet(subjects), dict[str, str]()
         for entry, subject in zip(entries, subjects, strict=True):
+            same.merge(first_owner.setdefault(entry.signals, subject), subject)
             same.merge(first_owner.setdefault(entry.digest, subject), subject)
         names, codes = np.unique([same[subject] for subject in subjects], return_inverse=True)
         recording, row = rows_of(entries)
@@ -74,6 +76,14 @@ class WindowSet:
         if (y := self.label) is None or y.dtype.kind == "f":
             return np.zeros(len(self), np.int8)
         return y if y.ndim == 1 else y.any(1) * (np.where(y, y.sum(0), np.inf).argmin(1) + 1)
+
+    def weights(self, rows: np.ndarray, *, balanced: bool) -> np.ndarray:
+        """Return how much each entry of some windows' labels counts; 1 on average."""
+        weights = self.targets.weights(self.label[rows], balanced=balanced)
+        if self.weight is None or not self.weight[rows].any():
+            return weights * (self.weight is None)
+        weights = (weights.T * self.weight[rows]).T
+        return (weights / weights.mean()).astype(np.float32)
 
     def digest(self, splits: Sequence[Sequence[np.ndarray]]) -> str:
         """Return what changes with any window, its label or its set. Stored runs hold this."""

@@ -24,6 +24,8 @@ from .trials import Trials
 
 FORMAT_VERSION = 1
 
+_INFO = "chs", "bads", "sfreq", "line_freq", "highpass", "lowpass", "custom_ref_applied", "projs"
+
 
 @dataclass(eq=False, repr=False)
 class LunaEstimator(BaseEstimator):
@@ -47,7 +49,7 @@ class LunaEstimator(BaseEstimator):
         """Write one safetensors file that :func:`mne_luna.read_estimator` reads."""
         check_is_fitted(self)
         network, params, fitted = self._stored()
-        names = "picks", "reference", "passband", "pool", "precision"
+        names = "picks", "reference", "passband", "pool", "precision", "tmin"
         params |= {name: getattr(self, name) for name in names}
         params["model"] = model_name(self.model, short=False)
         params["montage"] = plain_montage(self.montage)
@@ -55,6 +57,9 @@ class LunaEstimator(BaseEstimator):
             params["picks"] = {"slice": [self.picks.start, self.picks.stop, self.picks.step]}
         kind = next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("mne_luna"))
         entry = {"format_version": FORMAT_VERSION, "class": kind, "params": params, **fitted}
+        if self.info is not None:  # nothing of the subject, the date or the site
+            about = self.info.to_json_dict()
+            entry["info"] = {name: about[name] for name in _INFO}
         write_checkpoint(fname, network, overwrite=overwrite, estimator=entry)
 
     def __sklearn_tags__(self) -> Tags:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import mne
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, column_or_1d
@@ -12,6 +13,7 @@ from ..dataset import Targets
 from ..io.tables import NO_LABEL
 from ..model.checkpoint import read_checkpoint
 from ..model.luna import Luna
+from ..runtime.weights import NAMES
 from ..utils.checks import listing
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike, check_format_version
@@ -163,7 +165,8 @@ def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTran
     Returns
     -------
     estimator : LunaClassifier | LunaRegressor | LunaTransformer
-        Ready to predict. For arrays, call ``set_params(info=...)`` first.
+        Ready to predict. If the model that it started from is not at hand, its ``model`` is its
+        own network.
     """
     path = Path(fname).expanduser()
     if not path.is_file():
@@ -180,6 +183,11 @@ def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTran
         estimator = kinds[entry["class"]](**entry["params"])
         if isinstance(estimator.picks, dict):
             estimator.picks = slice(*estimator.picks["slice"])
+        if "info" in entry:
+            blank = mne.create_info([ch["ch_name"] for ch in entry["info"]["chs"]], 1.0)
+            estimator.info = mne.Info.from_json_dict(blank.to_json_dict() | entry["info"])
+        if estimator.model not in NAMES and not Path(str(estimator.model)).is_file():
+            estimator.model = network  # the only weights from which it can be fitted again
         estimator._adopt(network, entry)
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Copy it again.") from None

@@ -13,7 +13,7 @@ from ..dataset.sampling import at_most
 from ..model.config import PATCH_SAMPLES
 from ..model.luna import Luna
 from ..model.pooling import pool_latent, segment_edges
-from ..runtime.devices import own_random_numbers
+from ..runtime.devices import own_random_numbers, usual_torch_state
 from ..runtime.runner import Runner
 from ..training.finetuning import Finetuning
 from ..training.loop import Run
@@ -34,6 +34,7 @@ def probe_limit(options: FinetuningOptions) -> int:
     return MAX_PROBE_WINDOWS if options.frozen else ENOUGH_WINDOWS
 
 
+@usual_torch_state()
 def fit(
     windows: WindowSet,
     split: Split,
@@ -79,7 +80,8 @@ class Sample:
     ) -> None:
         self._windows, self._views, self._runner = windows, features.views, runner
         self.targets = windows.targets.scaled_to(windows.label[np.union1d(*split[:2])])
-        self._prober = Prober(self.targets, balanced := bool(options.class_weight))
+        balanced = bool(options.class_weight)
+        self._prober = Prober(replace(windows, targets=self.targets), balanced)
         training, validation = (
             rows[at_most(most, windows.strata[rows], options.seed, balanced=balanced)]
             for rows, most in zip(split, (probe_limit(options), ENOUGH_WINDOWS), strict=False)
@@ -88,12 +90,15 @@ class Sample:
         self.held = np.isin(self.rows, validation)
         is_small = len(split.training) + len(split.validation) <= ENOUGH_WINDOWS
         self.refits = options.refit and is_small and bool(len(validation))
-        self._x, self._y = features.extract(windows, self.rows, runner), windows.label[self.rows]
+        self._x = features.extract(windows, self.rows, runner)
 
+    @usual_torch_state()
     def probe(self, *, is_final: bool) -> Probe:
         """Return the probe that validation prefers; a final one may then learn from that too."""
         best = partial(self._prober.best, refit=is_final and self.refits)
-        return self._runner.ranks.on_first(lambda: best((self._x, self._y), self.held, self._views))
+        return self._runner.ranks.on_first(
+            lambda: best((self._x, self.rows), self.held, self._views)
+        )
 
     def refitted(self, probe: Probe, model: Luna | None) -> Probe:
         """Fit on all rows what adds to a trained model's head; or, without one, the probe again."""
@@ -110,7 +115,7 @@ class Sample:
 
             both = FeatureSet(LUNA, outputs_and_features).extract(self._windows, self.rows, runner)
             offsets, x = np.split(both, [config.n_classes], axis=1)
-        refit = partial(self._prober.fit, (x, self._y), probe.penalty, offsets)
+        refit = partial(self._prober.fit, (x, self.rows), probe.penalty, offsets)
         return self._runner.ranks.on_first(refit)
 
 

@@ -1,14 +1,16 @@
 """Scores with intervals from resampling subjects.
 
-Each score takes (draws, n) weights, so that all draws of the bootstrap are computed at once:
+Each score takes (draws, units) counts, so that all draws of the bootstrap are computed at once:
 scikit-learn's own functions, to which the tests compare these, would take minutes.
 """
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..utils.logs import holding_log_level
 
@@ -29,15 +31,16 @@ def evaluate(
     ``centres`` are then the training means, which r leaves out: across folds they move against the
     truth, so that knowing nothing would give a negative r.
     """
-    scorer = _for_classes(y, predicted) if y.ndim == 1 else _for_values(y, predicted, centres)
     names, unit = np.unique(units, return_inverse=True)
+    own = _for_classes if y.ndim == 1 else partial(_for_values, centres=centres)
+    scorer = own(y, predicted, unit)
     chances, n_draws = np.full(len(names), 1 / len(names)), N_DRAWS * (len(names) >= MIN_UNITS)
     draws = np.random.default_rng(0).multinomial(len(names), chances, n_draws)
     counts, size = np.vstack([np.ones(len(names)), draws]), max(1, _CELLS // len(y))
     result = {}
     quiet = warnings.catch_warnings(action="ignore", category=RuntimeWarning)  # NaN says it
     with holding_log_level(None), quiet:
-        parts = [scorer(counts[i : i + size, unit]) for i in range(0, len(counts), size)]
+        parts = [scorer(counts[i : i + size]) for i in range(0, len(counts), size)]
         for name in parts[0]:
             value, *drawn = np.concatenate([part[name] for part in parts])
             interval = np.nanpercentile(drawn, [2.5, 97.5]) if drawn else np.array(np.nan)
@@ -48,15 +51,17 @@ def evaluate(
     return result
 
 
-def _for_classes(y: np.ndarray, probabilities: np.ndarray) -> Scorer:
+def _for_classes(y: np.ndarray, probabilities: np.ndarray, unit: np.ndarray) -> Scorer:
     truth = np.eye(probabilities.shape[1])[y]
     guess = probabilities == probabilities.max(1, keepdims=True)
     guess = guess / guess.sum(1, keepdims=True)  # a tie is a guess at random
     ranked = [1] if truth.shape[1] == 2 else range(truth.shape[1])
-    curves = [_for_ranking(truth[:, k], probabilities[:, k]) for k in ranked]
+    curves = [_for_ranking(truth[:, k], probabilities[:, k], unit) for k in ranked]
+    members = sparse.csr_array((np.ones(len(y)), (unit, np.arange(len(y)))))
+    sums = [members @ table for table in (truth, guess, truth * guess)]
 
     def score(weights: np.ndarray) -> Scores:
-        actual, guessed, hits = weights @ truth, weights @ guess, weights @ (truth * guess)
+        actual, guessed, hits = (weights @ table for table in sums)
         total = actual.sum(1)
         by_luck = (actual * guessed).sum(1) / total**2
         auroc, auc_pr = np.nanmean([curve(weights) for curve in curves], axis=0)
@@ -73,15 +78,17 @@ def _for_classes(y: np.ndarray, probabilities: np.ndarray) -> Scorer:
     return score
 
 
-def _for_ranking(positive: np.ndarray, scores: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Return a function from weights to the areas under the ROC and precision-recall curves."""
-    order = np.argsort(-scores, kind="stable")
-    thresholds = np.r_[0, np.flatnonzero(np.diff(scores[order])) + 1]
+def _for_ranking(
+    positive: np.ndarray, scores: np.ndarray, unit: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function from counts to the areas under the ROC and precision-recall curves."""
+    # Only the scores of positives are thresholds that matter, so all between two of them are one.
+    levels = np.unique(-scores[positive > 0])
+    steps = np.searchsorted(levels, -scores) + np.searchsorted(levels, -scores, "right")
+    by_step = [sparse.csr_array((x, (steps, unit))) for x in (positive, 1 - positive)]
 
     def areas(weights: np.ndarray) -> np.ndarray:
-        weights = weights[:, order]
-        true = np.add.reduceat(weights * positive[order], thresholds, axis=1)
-        false = np.add.reduceat(weights, thresholds, axis=1) - true
+        true, false = ((table @ weights.T).T for table in by_step)
         found, alarms = true.cumsum(1), false.cumsum(1)
         roc = (false * (found - true / 2)).sum(1) / (found[:, -1] * alarms[:, -1])
         precision = found / np.maximum(found + alarms, 1e-12)
@@ -90,12 +97,14 @@ def _for_ranking(positive: np.ndarray, scores: np.ndarray) -> Callable[[np.ndarr
     return areas
 
 
-def _for_values(y: np.ndarray, predicted: np.ndarray, centres: np.ndarray | float) -> Scorer:
+def _for_values(
+    y: np.ndarray, predicted: np.ndarray, unit: np.ndarray, centres: np.ndarray | float
+) -> Scorer:
     errors, level = np.abs(y - predicted)[:, 0], np.abs(y).max()
     y, predicted = y[:, 0], (predicted - centres)[:, 0]
 
     def score(weights: np.ndarray) -> Scores:
-        weights = weights / weights.sum(1, keepdims=True)
+        weights = weights[:, unit] / weights[:, unit].sum(1, keepdims=True)
         a, b = (x - (weights @ x)[:, None] for x in (y, predicted))
         spreads = [np.sqrt((weights * x**2).sum(1)) for x in (a, b)]
         varies = [spread > 1e-9 * level for spread in spreads]

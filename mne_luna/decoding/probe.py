@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from ..dataset import Targets
+from ..dataset import WindowSet
 from ..model.losses import supervised_loss
 
 # The penalty on the squared weights, for each feature. The first suits a few hundred trials.
@@ -14,7 +14,7 @@ PENALTIES = (1 / 4, 10 / 4, 1 / 40, 1 / 400)
 # A few validation subjects are a noisy judge, so a later candidate must win clearly.
 CLEARLY_BETTER = 0.9
 
-Rows = tuple[np.ndarray, np.ndarray]  # float32 features, in which NaN is unknown, and y
+Rows = tuple[np.ndarray, np.ndarray]  # float32 features, in which NaN is unknown, and their windows
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,29 +40,33 @@ class Probe:
 class Prober:
     """Fits probes under the loss of fine-tuning: logistic, or least squares."""
 
-    targets: Targets
+    windows: WindowSet
     balanced: bool
 
     def best(self, rows: Rows, held: np.ndarray, views: Sequence[slice], *, refit: bool) -> Probe:
         """Choose the view and the penalty on the held rows; then perhaps fit on those too."""
-        features, y = rows
-        pairs = (((features[~held, v], y[~held]), (features[held, v], y[held])) for v in views)
+        features, which = rows
+        pairs = (
+            ((features[~held, v], which[~held]), (features[held, v], which[held])) for v in views
+        )
         probes = [self._choose(*pair) for pair in pairs]
         best = _preferred(probes)
         view = views[probes.index(best)]
-        return replace(self.fit((features[:, view], y), best.penalty) if refit else best, view=view)
+        return replace(
+            self.fit((features[:, view], which), best.penalty) if refit else best, view=view
+        )
 
     def _choose(self, training: Rows, validation: Rows) -> Probe:
         """Fit on the training rows, with the penalty that the validation rows prefer."""
-        (features, y), kind = validation, self.targets.kind
-        if not len(y):
+        (features, which), kind = validation, self.windows.targets.kind
+        if not len(which):
             return self.fit(training, PENALTIES[0])
         # Each at its best confidence, or easy validation subjects would favour the boldest.
         scales = [1.0] if kind == "values" else np.geomspace(1 / 8, 8, 13).tolist()
         probes: list[Probe] = []
         for penalty in PENALTIES:
             probe = self.fit(training, penalty)
-            outputs, truth = torch.from_numpy(probe(features)), self._truth(y)
+            outputs, truth = torch.from_numpy(probe(features)), self._truth(which)
             loss = min(float(supervised_loss(kind, scale * outputs, *truth)) for scale in scales)
             probes.append(replace(probe, loss=loss))
             if len(probes) > 2 and _preferred(probes) is not probes[-1]:
@@ -71,33 +75,37 @@ class Prober:
 
     def fit(self, rows: Rows, penalty: float, offsets: np.ndarray | float = 0.0) -> Probe:
         """Fit a probe whose outputs add to ``offsets``, which scikit-learn's models cannot."""
-        (features, y), kind = rows, self.targets.kind
+        (features, which), kind = rows, self.windows.targets.kind
         centre, spread = features.mean(0), features.std(0)
         if (gaps := np.isnan(centre)).any():
             known = np.ma.masked_invalid(features[:, gaps])
             centre[gaps], spread[gaps] = known.mean(0).filled(0), known.std(0).filled(0)
         spread = np.where(spread > 1e-5 * np.abs(centre), spread, 1)
-        x, truth = torch.from_numpy(_standardised(features, centre, spread)), self._truth(y)
-        n_outputs, n_features = len(self.targets.names), x.shape[1]
+        x, truth = torch.from_numpy(_standardised(features, centre, spread)), self._truth(which)
+        n_outputs, n_features = len(self.windows.targets.names), x.shape[1]
         unit = n_features**-0.5  # puts the weights on the scale of the biases, for the optimiser
-        weight, bias = torch.zeros(n_outputs, n_features), torch.zeros(n_outputs)
+        weight, bias = x.new_zeros(n_outputs, n_features), x.new_zeros(n_outputs)
         search = {"tolerance_change": 1e-7, "history_size": 10, "line_search_fn": "strong_wolfe"}
         parameters = [weight.requires_grad_(), bias.requires_grad_()]
         optimizer = torch.optim.LBFGS(parameters, max_iter=200, **search)  # type: ignore[arg-type]
 
         def objective() -> torch.Tensor:
             optimizer.zero_grad()
-            outputs = unit * (weight @ x.T).T + bias + torch.as_tensor(offsets)
-            loss = supervised_loss(kind, outputs, *truth) + penalty / y.size * weight.square().sum()
+            outputs = unit * (weight @ x.T).T + bias + torch.as_tensor(offsets, dtype=x.dtype)
+            loss = (
+                supervised_loss(kind, outputs, *truth)
+                + penalty / truth[1].numel() * weight.square().sum()
+            )
             loss.backward()
             return loss.detach()
 
         optimizer.step(objective)
         return Probe(centre, spread, unit * weight.detach().numpy(), bias.detach().numpy(), penalty)
 
-    def _truth(self, y: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        weights = self.targets.weights(y, balanced=self.balanced)
-        return torch.from_numpy(self.targets.encode(y)), torch.from_numpy(weights)
+    def _truth(self, which: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        y = self.windows.targets.encode(self.windows.label[which])
+        weights = self.windows.weights(which, balanced=self.balanced)
+        return torch.from_numpy(y), torch.from_numpy(weights)
 
 
 def _preferred(probes: Sequence[Probe]) -> Probe:

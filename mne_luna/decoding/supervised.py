@@ -10,12 +10,13 @@ from mne.utils import logger
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ..dataset import Splitter, Targets
+from ..dataset import Split, Splitter, Targets
 from ..dataset.subjects import check_subjects
 from ..dataset.windowset import MemoryEntry, WindowSet, rows_of
 from ..model.luna import Luna
 from ..runtime.weights import model_name
 from ..training.options import FinetuningOptions
+from ..utils.checks import listing
 from ..utils.docs import fill_doc
 from ..utils.helpers import options_in
 from ..utils.logs import warn
@@ -39,6 +40,9 @@ class SupervisedEstimator(LunaEstimator):
     pool : "auto" | "mean" | int
         The time segments that the probe reads. "auto" is up to 32 for epochs around events and
         the mean for others, unless validation clearly prefers the other.
+    class_weight : "balanced" | dict | None
+        Whether each class counts the same, however rare; or each class's weight, by default 1.
+        Regression ignores it.
     random_state : int | numpy.random.RandomState | None
         Sets the validation split, the heads' weights and the batches.
     """
@@ -52,7 +56,7 @@ class SupervisedEstimator(LunaEstimator):
     layer_decay: float | None = FinetuningOptions.layer_decay
     drop_path: float | None = FinetuningOptions.drop_path
     min_channels: int | None = FinetuningOptions.min_channels
-    class_weight: str | None = FinetuningOptions.class_weight
+    class_weight: str | dict[Any, float] | None = FinetuningOptions.class_weight
     refit: bool = FinetuningOptions.refit
     random_state: int | np.random.RandomState | None = FinetuningOptions.seed
     precision: str = "auto"
@@ -64,7 +68,7 @@ class SupervisedEstimator(LunaEstimator):
         return self.predictor_.network
 
     @fill_doc
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Fit a linear probe on the encoder, then fine-tune it all, keeping the best weights.
 
         Parameters
@@ -72,27 +76,42 @@ class SupervisedEstimator(LunaEstimator):
         y : array-like, shape (n,) or (n, outputs)
             The label of each trial, in the order of ``X``.
         groups : array-like, shape (n,) | str | None
-            Who each trial is of. A fifth of the groups is held out for early stopping; without
-            groups, the last fifth of each class.
+            Who each trial is of. A fifth of the groups is held out for early stopping. By default
+            they are the subjects in ``info["subject_info"]``; with none, the last fifth of each
+            class is held out. Trials that overlap a held one are not trained on.
+        sample_weight : array-like, shape (n,) | None
+            How much each trial counts. It multiplies ``class_weight``.
         """
         options, runner = self._options(self.random_state), self._runner(self.model)
         with mne.use_log_level(self.verbose):
+            jobs = self.model.history if isinstance(self.model, Luna) else []
+            if any(job.get("job") == "finetune" and not job.get("frozen") for job in jobs):
+                warn(
+                    "Fitting starts from weights that have been fine-tuned, so scores on the data "
+                    "of that fit would be too good. To start afresh, call set_params(model=...)."
+                )
             trials = Trials.of(X, self.info, self.tmin)
             columns = [str(name) for name in getattr(y, "columns", ())]
             targets, y, labels = self._read_y(self._one_per_trial(y, "y", trials))
             if len(columns) == len(targets.names) and targets.kind != "classes":
                 targets = replace(targets, names=columns)
+            weight = self._weight(sample_weight, targets, y, trials)
             subjects, subject = np.unique(self._subjects(trials, groups), return_inverse=True)
             conditions = self._survey(trials)
             batches = (Batch.joined([*runner.prepare(w)]) for w in self._open(trials, conditions))
             entries = [MemoryEntry(batch, conditions) for batch in batches]
             recording, row = (column[trials.order] for column in rows_of(entries))
             table = recording, row, subject, np.full(len(y), np.nan), y
-            windows = WindowSet(entries, subjects.tolist(), *table, targets)
-            split = Splitter(windows, options.seed).with_validation(np.arange(len(y)))
+            windows = WindowSet(entries, subjects.tolist(), *table, targets, weight)
+            split = _split(windows, trials, options.seed)
             logger.info(f"Training on {len(split[0])} trials, and validating on {len(split[1])}")
             predictor = fit(windows, split, options, runner)
-        job = {"job": "finetune", "init": model_name(self.model), "subjects": {}}
+        job = {
+            "job": "finetune",
+            "init": model_name(self.model),
+            "subjects": {},
+            "frozen": self.frozen,
+        }
         predictor.network.history.append(job)
         predictor.events = sorted({name for epochs in trials.given for name in epochs.event_id})
         predictor.bad_targets = [*filter(is_bad, [*map(str, targets.names), *predictor.events])]
@@ -161,6 +180,8 @@ class SupervisedEstimator(LunaEstimator):
     def _stored(self) -> tuple[Luna, dict[str, Any], dict[str, Any]]:
         seed = self.random_state if isinstance(self.random_state, Integral) else None
         params = self._options(0).to_dict() | {"groups": self.groups, "random_state": seed}
+        if isinstance(self.class_weight, dict):
+            params["class_weight"] = {str(name): x for name, x in self.class_weight.items()}
         return self.model_, params, {"predictor": self.predictor_.to_dict(), "labels": self._labels}
 
     def _outputs(self, X: Any) -> np.ndarray:
@@ -173,7 +194,26 @@ class SupervisedEstimator(LunaEstimator):
 
     def _options(self, seed: Any) -> FinetuningOptions:
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        return options_in(self.get_params(deep=False) | {"seed": int(seed)}, FinetuningOptions)
+        params = self.get_params(deep=False) | {"seed": int(seed)}
+        if isinstance(self.class_weight, dict):  # it becomes weights of the trials
+            params["class_weight"] = None
+        return options_in(params, FinetuningOptions)
+
+    def _weight(self, given: Any, targets: Targets, y: np.ndarray, trials: Trials) -> Any:
+        weight = None if given is None else self._one_per_trial(given, "sample_weight", trials)
+        if isinstance(self.class_weight, dict) and targets.kind != "values":
+            own = {str(name): value for name, value in self.class_weight.items()}
+            names = [str(name) for name in targets.names] if targets.kind == "classes" else []
+            if strays := sorted(own.keys() - set(names)):
+                raise ValueError(f"class_weight has {listing(strays)}, which y has as no class.")
+            by_class = np.array([own.get(name, 1) for name in names], float)
+            weight = by_class[y] * (1 if weight is None else weight)
+        if weight is None:
+            return None
+        weight = np.asarray(weight, float)
+        if weight.ndim != 1 or not (np.isfinite(weight).all() and weight.min() >= 0 < weight.max()):
+            raise ValueError("Weights must be one number for each trial, from 0 up and not all 0.")
+        return weight
 
     def _one_per_trial(self, values: Any, name: str, trials: Trials) -> np.ndarray:
         if values is None:
@@ -195,9 +235,20 @@ class SupervisedEstimator(LunaEstimator):
         groups = self.groups if groups is None else groups
         if isinstance(groups, str):
             groups = trials.column(groups)
-        if groups is None:
+        if groups is None and (groups := trials.subjects()) is None:
             return [""] * len(trials)
         return check_subjects(self._one_per_trial(groups, "groups", trials), "trial")
+
+
+def _split(windows: WindowSet, trials: Trials, seed: int) -> Split:
+    """Hold out trials that share no samples with those trained on, if that leaves enough."""
+    held = np.zeros(len(windows), bool)
+    held[Splitter(windows, seed).with_validation(trials.in_time()).validation] = True
+    kept = ~held & ~trials.sharing_samples(held)
+    if 2 * kept.sum() < (~held).sum() or set(windows.strata[kept]) != set(windows.strata[~held]):
+        logger.info("The trials overlap too much to hold some out, so there is no early stopping")
+        kept, held = np.ones_like(held), np.zeros_like(held)
+    return Split(np.flatnonzero(kept), np.flatnonzero(held), np.empty(0, int))
 
 
 def _onsets(events: Any, raw: mne.io.BaseRaw) -> np.ndarray:

@@ -8,6 +8,8 @@ from typing import Any
 import mne
 import numpy as np
 
+from ..dataset.splits import overlapping
+from ..io.search import subject_in
 from ..utils.checks import listing
 from ..windows.conditions import follow_each_other
 from ..windows.epochs import event_times, surviving
@@ -61,6 +63,39 @@ class Trials:
                 )
         return np.concatenate([table[name].to_numpy(object) for table in tables])
 
+    def subjects(self) -> list[str] | None:
+        """Return whose each trial is, if every ``info`` says."""
+        labels = [subject_in(epochs.info) for epochs in self.given]
+        if not (labels and all(labels)):
+            return None
+        return np.repeat(labels, [len(epochs) for epochs in self.given]).tolist()
+
+    def in_time(self) -> np.ndarray:
+        """Return the trials in the order of ``X``, but those of one Epochs in that of time."""
+        starts = np.cumsum([0, *map(len, self.given)])
+        some = [np.argsort(epochs.events[:, 0], kind="stable") for epochs in self.given]
+        own = [start + rows for start, rows in zip(starts, some, strict=False)]
+        return np.concatenate(own) if own else np.arange(len(self))
+
+    def sharing_samples(self, held: np.ndarray) -> np.ndarray:
+        """Tell which trials have samples in common with the ``held`` ones."""
+        rows = [row for part in self.parts for row in _steps(part)]
+        rows = [rows[index] for index in self.order]
+        shares = np.zeros(len(self), bool)
+        if held.any():  # of two that overlap, one begins inside the other
+            inside = np.unique(np.concatenate([rows[i] for i in np.flatnonzero(held)]))
+            heads = np.array([row[0] for row in rows])
+            begins = np.unique(heads[held & (heads != 0)])
+            shares = np.isin(heads, inside) & (heads != 0)
+            shares |= [np.isin(row, begins).any() for row in rows]
+        # Resampling or detrending hides that, but Epochs from a Raw know their times.
+        for epochs, start in zip(self.given, np.cumsum([0, *map(len, self.given)]), strict=False):
+            own = slice(start, start + len(epochs))
+            if isinstance(epochs, mne.Epochs) and held[own].any():
+                times, length = event_times(epochs), epochs.tmax - epochs.tmin
+                shares[own] |= overlapping(np.zeros(len(times)), times, length, held[own])
+        return shares & ~held
+
     def stride(self) -> float | None:
         """Return the seconds between trials cut one after another; None if tied to events."""
         if not self.given or any(abs(part.tmin) * part.info["sfreq"] > 0.5 for part in self.parts):
@@ -74,6 +109,14 @@ class Trials:
         if not follow_each_other(gaps, length, 1.5 * period):
             return None
         return float(np.median(gaps[np.abs(gaps - length) < 1.5 * period]).round(6))
+
+
+def _steps(epochs: mne.BaseEpochs) -> np.ndarray:
+    """Return a code for each two successive changes of the EEG, which no baseline alters."""
+    picks = mne.pick_types(epochs.info, eeg=True, csd=True)[:3] if "eeg" in epochs else [0]
+    data = epochs.get_data(picks, verbose=False)
+    steps = np.diff(np.einsum("ect,c->et", data, np.e ** np.arange(len(picks)))).astype(np.float32)
+    return np.stack([steps[:, :-2], steps[:, 1:-1]], -1).view(np.uint64)[..., 0]
 
 
 def _from_array(X: Any, info: mne.Info | None, tmin: float) -> mne.BaseEpochs:

@@ -1,20 +1,24 @@
 """Embeddings, and their file format."""
 
+import hashlib
 import json
+import os
 import zipfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from mne.utils import logger
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import viz
 from ..channels import Channels
 from ..utils.checks import listing
 from ..utils.docs import fill_doc
-from ..utils.files import RESULT_PLACES, PathLike, atomic_write, check_format_version
+from ..utils.files import RESULT_PLACES, PathLike, atomic_write, check_format_version, read_sidecar
 from ..utils.frames import frame_from_dict, frame_to_dict, import_pandas
+from ..windows.conditions import SLACK_SECONDS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -194,13 +198,28 @@ def read_embeddings(fname: PathLike) -> Embeddings:
         raise FileNotFoundError(
             f"{path} has no file like *{SUFFIX}. Pass the whole folder from embed_files."
         )
-    return _joined({file: _read_file(file) for file in files})
+    return _joined(_without_renamed({file: _read_file(file) for file in files}))
+
+
+def _without_renamed(by_file: dict[Path, Embeddings]) -> dict[Path, Embeddings]:
+    """Leave out a result whose source is gone, if a later one has the same rows."""
+    latest: dict[object, Path] = {}
+    for file in sorted(by_file, key=lambda file: file.stat().st_mtime_ns):
+        key = by_file[file].shape, hashlib.sha256(by_file[file].data.tobytes()).digest()
+        earlier, latest[key] = latest.get(key), file
+        source = Path(read_sidecar(earlier).get("Source", "")) if earlier else Path()
+        if earlier and source.is_absolute() and not os.path.lexists(source):
+            logger.info(f"Leaving out {earlier.name}, whose recording is now that of {file.name}")
+            del by_file[earlier]
+    return by_file
 
 
 def _joined(by_file: dict[Path, Embeddings]) -> Embeddings:
     (first_file, first), parts = next(iter(by_file.items())), list(by_file.values())
     for file, part in by_file.items():
-        if differing := [k for k in _COMPARABLE if part.provenance[k] != first.provenance[k]]:
+        differing = [k for k in _COMPARABLE if part.provenance[k] != first.provenance[k]]
+        differing += ["tmin"] * bool(abs(part.times[0, 0] - first.times[0, 0]) > SLACK_SECONDS)
+        if differing:
             raise ValueError(
                 f"{file.name} and {first_file.name} differ in {listing(differing)}, so their rows "
                 "cannot be compared. Read them one by one."

@@ -53,11 +53,16 @@ def find_recordings(data: Data) -> list[Recording]:
     return list({one.name: one for one in found}.values())
 
 
-def _of_raw(raw: mne.io.BaseRaw, name: str) -> Recording:
-    about = raw.info["subject_info"] or {}
+def subject_in(info: mne.Info) -> str:
+    """Return the label of the subject that a description names, or ""."""
+    about = info["subject_info"] or {}
     label = about.get("his_id") or about.get("id")
-    is_known = label not in (None, "X")  # X is EDF's blank
-    return Recording(name, raw, entities={"subject": str(label)} if is_known else {})
+    return "" if label in (None, "X") else str(label)  # X is EDF's blank
+
+
+def _of_raw(raw: mne.io.BaseRaw, name: str) -> Recording:
+    label = subject_in(raw.info)
+    return Recording(name, raw, entities={"subject": label} if label else {})
 
 
 def _of_bids_path(bids_path: Any) -> list[Recording]:

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import re
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,13 @@ from .config import RELEASED_SIZES, LunaConfig
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mne_luna"
+
+_NEVER_ZERO = (
+    "in_proj_weight",
+    "qkv_proj.weight",
+    "mlp.fc1.weight",
+    "linear1.weight",
+)  # in any row
 
 _QUERY_LAYER = r"cross_attn.query_self_attn.layers.\1."
 _DECODER_LAYER = "decoder_head.decoder_pred.layers.0."
@@ -70,12 +79,13 @@ def released_name(name: str) -> str:
 
 
 def write_tensors(
-    fname: PathLike, tensors: Mapping[str, Tensor], key: str, about: object, *, overwrite: bool
+    fname: PathLike, tensors: Mapping[str, Tensor], key: str, about: dict, *, overwrite: bool
 ) -> None:
     """Write a safetensors file whose metadata has ``about`` as JSON."""
     plain = {name: tensor.float().cpu().contiguous() for name, tensor in tensors.items()}
+    text = json.dumps(as_json(about | {"checksum": _checksum(plain)}))
     with atomic_write(fname, overwrite=overwrite) as scratch:
-        scratch.write_bytes(safetensors.torch.save(plain, {key: json.dumps(as_json(about))}))
+        scratch.write_bytes(safetensors.torch.save(plain, {key: text}))
 
 
 def write_checkpoint(fname: PathLike, network: Any, *, overwrite: bool, **more: object) -> None:
@@ -118,13 +128,25 @@ def read_tensors(fname: PathLike) -> tuple[dict[str, Tensor], dict[str, str]]:
         with safetensors.safe_open(Path(fname), "pt") as file:
             # Copies, so that the tensors outlive any change to the mapped file.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return tensors, file.metadata() or {}
+            metadata = file.metadata() or {}
     except safetensors.SafetensorError as error:
         raise ValueError(
             f"{fname} is not a whole safetensors file ({error}). If it was cut short, copy "
             "it again. Pickles (.pt, .pth, .ckpt) can run code and are never "
             "opened: use the model's .safetensors file."
         ) from None
+    stored = re.search(
+        r'"checksum": (\d+)}$',
+        "".join(v for k, v in metadata.items() if k.startswith(METADATA_KEY)),
+    )
+    if stored and int(stored[1]) != _checksum(tensors):
+        raise ValueError(f"{fname} is damaged: its tensors fail their checksum. Copy it again.")
+    return tensors, metadata
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> int:
+    arrays = (tensors[name].float().numpy() for name in sorted(tensors))
+    return reduce(lambda value, array: zlib.crc32(array.tobytes(), value), arrays, 0)
 
 
 def _stored_config(fname: PathLike, text: str) -> tuple[LunaConfig, dict[str, Any]]:
@@ -165,6 +187,11 @@ def _check_tensors(
             f"{name} is {tuple(tensor.shape)}, not {tuple(shapes[name])}"
             for name, tensor in tensors.items()
             if shapes.get(name, tensor.shape) != tensor.shape
+        ],
+        "wiped": [
+            name
+            for name, tensor in tensors.items()
+            if name.endswith(_NEVER_ZERO) and not tensor.any(-1).all()
         ],
         "not finite floating-point numbers": [
             name

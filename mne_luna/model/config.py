@@ -8,6 +8,14 @@ SFREQ = 256
 PATCH_SAMPLES = 40
 PATCH_SECONDS = PATCH_SAMPLES / SFREQ
 
+_LIMITS = {
+    "patch_width": 2048,
+    "n_queries": 128,
+    "depth": 256,
+    "n_classes": 10**5,
+    "n_segments": 4096,
+}
+
 
 @dataclass(frozen=True)
 class LunaConfig:
@@ -41,6 +49,9 @@ class LunaConfig:
             check_count(name, getattr(self, name))
         check_count("n_classes", self.n_classes, least=0)
         check_count("n_segments", self.n_segments, least=0)
+        for name, most in _LIMITS.items():
+            if getattr(self, name) > most:
+                raise ValueError(f"{name} must be at most {most}, got {getattr(self, name)}.")
         if self.patch_width % 16:
             raise ValueError(f"patch_width must be a multiple of 16, got {self.patch_width}.")
 

@@ -1,5 +1,6 @@
 """Choosing where, at what precision and with which kernels the model runs."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,12 +18,14 @@ PRECISIONS = ("float32", "bfloat16", "auto")
 def choose_device(device: str | torch.device, *, gpu: int | None = None) -> torch.device:
     """Return the device for a ``device=`` argument; ``gpu`` is this rank's own."""
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = "cuda" if torch.cuda.is_available() and _can_run_on_gpu(gpu) else "cpu"
     kind, _, index = str(device).partition(":")
     if kind not in ("cpu", "cuda") or (index and not index.isdigit()):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {device!r}.")
     if kind == "cpu":
         return torch.device("cpu")
+    if index and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1 and int(index) != gpu is not None:
+        raise ValueError(f"With device={device!r} the ranks would share a GPU. Pass device='cuda'.")
     index = index or ("" if gpu is None else str(gpu))
     if int(index or 0) >= torch.cuda.device_count():
         raise ValueError(
@@ -30,6 +33,20 @@ def choose_device(device: str | torch.device, *, gpu: int | None = None) -> torc
             "Pass device='auto', or install a CUDA build of torch."
         )
     return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+
+
+@cache
+def _can_run_on_gpu(gpu: int | None) -> bool:
+    """Try the card, since torch also reports one that it has no kernels for."""
+    try:
+        if gpu is None or gpu < torch.cuda.device_count():  # too few cards are an error later
+            torch.ones(1, device="cuda" if gpu is None else f"cuda:{gpu}").add(1).item()
+    except RuntimeError as error:
+        if gpu is not None or "out of memory" in str(error):
+            raise  # ranks must agree, and a busy card is no reason to take days on the CPU
+        warn(f"This torch cannot run on the GPU, so the CPU is used: {str(error).splitlines()[0]}")
+        return False
+    return True
 
 
 def choose_precision(precision: str, device: torch.device) -> str:
@@ -82,6 +99,18 @@ def keep_freed_memory() -> None:
     Otherwise it returns them to the system, and each costs its page faults again.
     """
     torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
+@contextmanager
+def usual_torch_state() -> Iterator[None]:
+    """Train with gradients and in float32, whatever the caller has set."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
 
 
 def seed_torch(seed: int, device: torch.device) -> None:

@@ -44,9 +44,11 @@ class Ranks:
     @contextmanager
     def joined(self, device: torch.device) -> Iterator[None]:
         """Connect the ranks for the length of the block."""
-        if self.size == 1 and not dist.is_torchelastic_launched():
+        if self.size == 1 and not (dist.is_available() and dist.is_torchelastic_launched()):
             yield
             return
+        if not dist.is_available():
+            raise OSError("This build of torch has no torch.distributed. Run a single process.")
         if not dist.is_initialized():
             # Once for all jobs of a script: a second start would read the first one's addresses.
             dist.init_process_group("gloo", timeout=MEETING_TIMEOUT)

@@ -1,5 +1,6 @@
 """The runner's threads."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
@@ -10,6 +11,9 @@ from typing import Any
 import torch
 
 Work = Callable[[Any], Any]
+
+if hasattr(os, "register_at_fork"):  # OpenMP would wait for ever for threads that a fork lacks
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def map_ahead(pool: Executor, work: Work, items: Iterable, ahead: int, stop: Any) -> Generator:

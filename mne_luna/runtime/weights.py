@@ -17,7 +17,8 @@ from ..utils.docs import fill_doc
 from ..utils.files import PathLike, atomic_write, file_stamp
 
 REVISION = "999c1af0fd6fbfb43ed47169c61fe9faa49cfe9f"
-TIMEOUT_SECONDS = 5
+TIMEOUT_SECONDS = 5, 30  # to connect, and for a stall
+ATTEMPTS = 4
 LICENCE = (
     "The LUNA weights (Döner, Ingolfsson, Benini and Li, 2025) are licensed CC BY-ND 4.0: "
     "you may use them and fine-tune them privately, but not share modified weights. LUNA "
@@ -139,9 +140,16 @@ def _load(model: str | Path, stamp: object, device: torch.device) -> tuple[Luna,
 
 def _download(url: str, path: Path, sha256: str) -> None:
     is_loud = logger.isEnabledFor(logging.INFO)
-    download = pooch.HTTPDownloader(is_loud, chunk_size=2**20, timeout=TIMEOUT_SECONDS)
+    download = pooch.HTTPDownloader(is_loud, chunk_size=2**16, timeout=TIMEOUT_SECONDS)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path, overwrite=True) as scratch:
-        download(url, str(scratch), None)
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                download(url, str(scratch), None)
+                break
+            except OSError as error:  # only a transfer that had begun is worth another try
+                if attempt == ATTEMPTS or not (scratch.exists() and scratch.stat().st_size):
+                    raise
+                logger.info(f"The download broke off, and starts again: {error}")
         if (found := pooch.file_hash(str(scratch))) != sha256:
             raise OSError(f"what arrived has SHA-256 {found}, not {sha256}")

@@ -26,7 +26,7 @@ class Finetuning(Task):
         targets, self._decay, y = windows.targets, options.layer_decay, windows.label
         self._y, self._weights = targets.encode(y), np.zeros(y.shape, np.float32)
         for rows in split[:2]:
-            self._weights[rows] = targets.weights(y[rows], balanced=bool(options.class_weight))
+            self._weights[rows] = windows.weights(rows, balanced=bool(options.class_weight))
         model.mask_token.requires_grad_(False)
         model.set_dropout(0.0)
         usual = 0.2 if model.config.depth >= SIZES["huge"].depth else 0.1

@@ -4,7 +4,8 @@ import copy
 import csv
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +63,11 @@ class Records:
         about = json.loads(metadata.get(METADATA_KEY, "{}"))
         check_format_version(path, about.get("format_version"), FORMAT_VERSION)
         progress = Progress(**{name: about["progress"][name] for name in _PROGRESS})
+        if progress.step and not (self.folder / MODEL).exists():
+            raise FileNotFoundError(
+                f"The run's best weights, {self.folder / MODEL}, are gone. Put them back, or start "
+                "again with overwrite=True."
+            )
         if log.exists() and log.stat().st_size > progress.log_bytes:
             os.truncate(log, progress.log_bytes)
         return progress, tensors
@@ -97,12 +103,17 @@ class Records:
 
     def append_log(self, row: Mapping[str, float | None]) -> None:
         """Add a line to the log, with None where there is no value."""
+        self._rows.append(row)
         if self.folder is None:
-            return self._rows.append(row)
-        with (self.folder / LOG).open("a", newline="") as file:
-            cells = [f"{x:.6g}" if isinstance(x, float) else x for x in row.values()]
-            lines: list[Iterable[object]] = [cells] if file.tell() else [list(row), cells]
-            csv.writer(file, lineterminator="\n").writerows(lines)
+            return
+        # On Windows, a spreadsheet locks the file that it shows; the rows then wait.
+        with suppress(PermissionError), (self.folder / LOG).open("a", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            if not file.tell():
+                writer.writerow(row)
+            for waiting in self._rows:
+                writer.writerow(f"{x:.6g}" if isinstance(x, float) else x for x in waiting.values())
+            self._rows.clear()
 
     def log(self) -> np.ndarray | None:
         """Return the columns of a log in memory by name."""

@@ -6,7 +6,7 @@ import os
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,13 @@ def write_json(path: Path, content: object) -> None:
         scratch.write_text(json.dumps(as_json(content), indent=1) + "\n")
 
 
+def read_sidecar(result: Path) -> dict[str, Any]:
+    """Return what is noted of a result; nothing, if there is none."""
+    with suppress(OSError, ValueError):
+        return json.loads(result.with_suffix(".json").read_bytes())
+    return {}
+
+
 def as_json(content: Any) -> Any:
     """Return values as they read back from JSON, with arrays and tuples as lists."""
     return json.loads(json.dumps(content, default=lambda x: np.asarray(x).tolist()))
@@ -64,6 +71,15 @@ def file_stamp(path: PathLike) -> list[int] | None:
     except OSError:
         return None
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def checksum(path: Path) -> int:
+    """Return a file's CRC-32, by which to notice damage."""
+    value = 0
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            value = zlib.crc32(block, value)
+    return value
 
 
 def check_format_version(fname: PathLike, found: object, newest: int) -> None:

@@ -1,11 +1,13 @@
 """What a model's training windows were like, so that new data can be made to match."""
 
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import mne
 import numpy as np
+from mne.io.constants import FIFF
 
 from ..channels import Picks, plan_channels
 from ..channels.montages import SYNONYMS, Montage, template
@@ -56,6 +58,9 @@ class Conditions:
         Whether the windows were, or may have been, tied to events.
     electrodes : tuple of str
         Every electrode, or pair, that any recording had.
+    projected : bool | None
+        Whether projectors, other than the average reference, had been applied; None if only to
+        some recordings, or if that is unknown.
     """
 
     passband: Band
@@ -64,13 +69,16 @@ class Conditions:
     tmin: float | None
     around_events: bool
     electrodes: tuple[str, ...]
+    projected: bool | None = None
 
     @classmethod
     def of(cls, windows: Windows, *, around_events: bool) -> "Conditions":
         """Describe one recording's windows."""
         tmin = windows.tmin if around_events else None
         reference, electrodes = _reference_of(windows), tuple(windows.derivation.electrodes)
-        return cls(windows.passband, reference, windows.seconds, tmin, around_events, electrodes)
+        times = windows.seconds, tmin, around_events
+        projected = any(_projectors(windows.info, windows.derivation.inputs))
+        return cls(windows.passband, reference, *times, electrodes, projected)
 
     @classmethod
     def common(cls, each: Sequence["Conditions"]) -> "Conditions":
@@ -91,19 +99,21 @@ class Conditions:
         electrodes = tuple(dict.fromkeys(name for one in each for name in one.electrodes))
         reference = _common_reference({one.reference for one in each})
         tmin, around_events = max(starts, default=None), any(one.around_events for one in each)
-        return cls(band, reference, min(durations), tmin, around_events, electrodes)
+        projected = each[0].projected if len({one.projected for one in each}) == 1 else None
+        return cls(band, reference, min(durations), tmin, around_events, electrodes, projected)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Conditions":
         """Undo :meth:`to_dict`."""
         times = stored["duration"], stored["tmin"], stored["around_events"]
         band, electrodes = Band(*stored["passband"]), tuple(stored["electrodes"])
-        return cls(band, stored["reference"], *times, electrodes)
+        return cls(band, stored["reference"], *times, electrodes, stored.get("projected"))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that files store."""
         names = "passband", "reference", "duration", "tmin", "around_events", "electrodes"
-        return {name: getattr(self, name) for name in names}
+        known = {} if self.projected is None else {"projected": self.projected}
+        return {name: getattr(self, name) for name in names} | known
 
     @property
     def n_patches(self) -> int:
@@ -115,6 +125,8 @@ class Conditions:
         picks, derived = options.picks, self.reference in ("average", "tcp")
         if picks is None and self.reference != "tcp":
             picks = self._own_channels(inst.info, options.montage)
+        if self.projected and not all(_projectors(inst.info, inst.ch_names)):
+            inst = inst.copy().apply_proj()
         windows = replace(
             options,
             picks=picks,
@@ -124,6 +136,12 @@ class Conditions:
             tmin=self.tmin if isinstance(inst, mne.io.BaseRaw) else self._start_in(inst),
         ).open(inst)
         found = _reference_of(windows)
+        if (self.reference, found) == ("recorded", "custom") and picks is not None:
+            # The channels in use do not add up to zero under the average of more.
+            with suppress(ValueError), mne.use_log_level("error"):
+                whole = Windowing(montage=options.montage, window=self.duration, tmin=windows.tmin)
+                with closing(whole.open(inst)) as everything:
+                    found = "average" if _reference_of(everything) == "average" else found
         if found not in _FITTING.get(self.reference, {self.reference}):
             windows.close()
             remedy = {
@@ -138,8 +156,19 @@ class Conditions:
                 f"The reference differs: the training data had {_REFERENCES[self.reference]}, but "
                 f"these have {_REFERENCES[found]}. {remedy}"
             )
+        self._check_projectors(windows)
         self._check_electrodes(windows, picks)
         return windows
+
+    def _check_projectors(self, windows: Windows) -> None:
+        if self.projected not in (None, any(_projectors(windows.info, windows.derivation.inputs))):
+            raise ValueError(
+                "The training data had projectors applied, but these have none. Compute and add "
+                "them in the same way, or train on Epochs made with proj=False."
+                if self.projected
+                else "These data have projectors applied, but the training data had none. Make "
+                "the Epochs with proj=False, or train on data like these."
+            )
 
     def _check_electrodes(self, windows: Windows, picks: Picks) -> None:
         new = [name for name in windows.derivation.electrodes if name not in self.electrodes]
@@ -191,6 +220,13 @@ class Conditions:
 def follow_each_other(gaps: np.ndarray, length: float, slack: float) -> bool:
     """Whether windows with these gaps between their starts mostly tile their recordings."""
     return bool(len(gaps)) and bool(np.mean(np.abs(gaps - length) < slack) >= 0.5)
+
+
+def _projectors(info: mne.Info, names: Sequence[str]) -> list[bool]:
+    """Tell of each projector of some EEG channels, but the average reference, if it is applied."""
+    eeg = {ch["ch_name"] for ch in info["chs"] if ch["kind"] == FIFF.FIFFV_EEG_CH} & {*names}
+    own = (proj for proj in info["projs"] if proj["kind"] != FIFF.FIFFV_PROJ_ITEM_EEG_AVREF)
+    return [bool(proj["active"]) for proj in own if eeg.intersection(proj["data"]["col_names"])]
 
 
 def _reference_of(windows: Windows) -> str:

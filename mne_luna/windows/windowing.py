@@ -81,7 +81,12 @@ def fingerprint(info: mne.Info) -> tuple[object, ...]:
     """Return all that preprocessing reads of a description."""
     channels = [(c["ch_name"], c["kind"], c["coil_type"], c["loc"].tobytes()) for c in info["chs"]]
     keys = "sfreq", "line_freq", "highpass", "lowpass", "custom_ref_applied"
-    return *channels, *(info[key] for key in keys), *info["bads"]
+    return (
+        *channels,
+        *(info[key] for key in keys),
+        *info["bads"],
+        *(p["active"] for p in info["projs"]),
+    )
 
 
 def check_instance(inst: object) -> None:

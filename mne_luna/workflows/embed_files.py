@@ -25,12 +25,12 @@ from ..model.pooling import Pool, segment_edges
 from ..runtime.runner import Runner
 from ..utils.checks import check_flag, check_span, listing
 from ..utils.docs import fill_doc
-from ..utils.files import PathLike
+from ..utils.files import PathLike, read_sidecar
 from ..utils.logs import warn
 from ..windows import Instance, Windowing, Windows
 from ..windows.raw import RawWindows
 from .folder import REPORT
-from .results import Results, Write, read_sidecar
+from .results import Results, Write
 
 REPORTED_LAYOUTS = 3
 

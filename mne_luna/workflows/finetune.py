@@ -155,7 +155,11 @@ def finetune(
             notes += caveats(job, splitter, tested, found, runner.network)
             predicted, predictor = cross_validate(windows, tested, final, options, runner, fits)
             seen = np.unique(windows.recording[np.concatenate((final or tested[0])[:2])])
-            history: dict[str, object] = {"job": "finetune", "init": model_name(model)}
+            history: dict[str, object] = {
+                "job": "finetune",
+                "init": model_name(model),
+                "frozen": frozen,
+            }
             history["subjects"] = job.subjects_by_dataset(job.recordings[i] for i in seen)
             predictor.network.history.append(history)
             predictor.events, predictor.event_column = found.events, found.column

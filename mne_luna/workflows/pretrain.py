@@ -15,7 +15,7 @@ from ..dataset.subjects import GroupBy, is_for_testing, require_subjects
 from ..io import Data, Filter
 from ..model.config import DROPOUT, SFREQ, SIZES, LunaConfig
 from ..model.luna import Luna
-from ..runtime.devices import own_random_numbers
+from ..runtime.devices import own_random_numbers, usual_torch_state
 from ..runtime.runner import Runner
 from ..runtime.weights import load_model, model_name
 from ..training.loop import Run
@@ -34,6 +34,7 @@ from .training_job import TrainingJob
 
 
 @fill_doc
+@usual_torch_state()
 @verbose
 def pretrain(
     data: Data,

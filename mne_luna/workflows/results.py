@@ -1,8 +1,7 @@
 """Jobs that write a result for each recording, and keep those up to date run by run."""
 
-import json
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,14 @@ from ..io.bids import dataset_name
 from ..io.faults import UnusableError, reading_faults, skipping_faults
 from ..io.selection import Selection, attempt
 from ..runtime.runner import Runner
-from ..utils.files import RESULT_PLACES, PathLike, remove_leftovers, write_json
+from ..utils.files import (
+    RESULT_PLACES,
+    PathLike,
+    checksum,
+    read_sidecar,
+    remove_leftovers,
+    write_json,
+)
 from ..utils.logs import holding_log_level, progress_bar
 from ..windows import Instance
 from .folder import DESCRIPTION, REPORT, Contents, OutputFolder
@@ -108,7 +114,9 @@ class Results:
                 f"{result} was made from {about['Source']}, not from {recording.identity}. Pass "
                 "another out=, or overwrite=True to replace all results."
             )
-        return about["Bytes"] == result.stat().st_size and recording.is_unchanged(about["Stamps"])
+        is_whole = about["Bytes"] == result.stat().st_size
+        is_whole = is_whole and ("Checksum" not in about or about["Checksum"] == checksum(result))
+        return is_whole and recording.is_unchanged(about["Stamps"])
 
     def _make(
         self, recordings: list[Recording], plan: Plan, runner: Runner
@@ -137,15 +145,10 @@ class Results:
             remove_leftovers(path)
         about = {"format_version": FORMAT_VERSION, "Source": recording.identity, **write(result)}
         # Last, as it is what marks the result as done
-        write_json(sidecar, about | {"Bytes": result.stat().st_size, **facts})
+        write_json(
+            sidecar, about | {"Bytes": result.stat().st_size, "Checksum": checksum(result), **facts}
+        )
         return facts["Notes"]
-
-
-def read_sidecar(result: Path) -> dict[str, Any]:
-    """Return what is noted of a result; nothing, if there is none."""
-    with suppress(OSError, ValueError):
-        return json.loads(result.with_suffix(".json").read_bytes())
-    return {}
 
 
 def _open(recording: Recording, plan: Plan) -> Opened:

@@ -38,7 +38,7 @@ def test_folds_keep_subjects_whole_and_spread_each_class_evenly(per_class, n_fol
     subject = np.repeat(
         range(len(classes)), np.random.default_rng(seed).integers(1, 30, len(classes))
     )
-    entries = [SimpleNamespace(digest=str(i)) for i in range(len(classes))]
+    entries = [SimpleNamespace(signals=str(i)) for i in range(len(classes))]
     windows = WindowSet(entries, entries, subject, subject, subject, subject, classes[subject])
     folds, other = (splits.Splitter(windows, seed + i).deal(n_folds) for i in (0, 1))
     own = np.unique([subject, folds], axis=1)[1]
@@ -50,7 +50,7 @@ def test_folds_keep_subjects_whole_and_spread_each_class_evenly(per_class, n_fol
 
 def test_no_fold_is_empty():
     subject, classes = np.array([(0, 2), (0, 0), (1, 1), (1, 2), (2, 0), (3, 0), (3, 1), (3, 2)]).T
-    entries = [SimpleNamespace(digest=str(i)) for i in range(4)]
+    entries = [SimpleNamespace(signals=str(i)) for i in range(4)]
     windows = WindowSet(entries, entries, subject, subject, subject, subject, classes)
     for seed in range(30):
         assert set(splits.Splitter(windows, seed).deal(4)) == {0, 1, 2, 3}

@@ -185,3 +185,29 @@ def test_an_epochs_closing_sample_does_not_make_annotations_drift(tiny):
     epochs = mne.Epochs(raw, events, tmin=0, tmax=1, baseline=None, preload=True)
     marks = LunaClassifier(tiny, frozen=True).fit(epochs, Y).annotate(raw)
     assert marks.onset == pytest.approx(range(41))
+
+
+def test_projectors_are_reproduced_or_the_data_refused(tiny):
+    raw = rhythmic_raw([0, 1] * 10, 2)
+    plain, events = raw.copy(), mne.make_fixed_length_events(raw, duration=2)[1:-1]
+    raw.add_proj(mne.compute_proj_raw(raw, n_eeg=1))
+    epochs, y = mne.Epochs(raw, events, tmin=0.5, tmax=1.5, baseline=None), np.arange(18) % 2
+    model = LunaClassifier(tiny, frozen=True).fit(epochs, y)
+
+    def scores(raw):
+        return [extra["probability_1"] for extra in model.annotate(raw, events).extras]
+
+    assert scores(raw) == pytest.approx(scores(raw.copy().apply_proj()), abs=1e-6)
+    assert not raw.proj
+    with pytest.raises(ValueError, match="had projectors applied, but these have none"):
+        scores(plain)
+    model.fit(mne.Epochs(raw, events, tmin=0.5, tmax=1.5, baseline=None, proj=False), y)
+    with pytest.raises(ValueError, match="proj=False"):
+        model.predict(epochs)
+
+
+def test_the_average_of_more_channels_than_the_model_uses_is_noticed(tiny):
+    epochs, y = trials(20)
+    model = LunaClassifier(tiny, frozen=True, picks=epochs.ch_names[:2]).fit(epochs, y)
+    with pytest.raises(ValueError, match="these have the average reference"):
+        model.predict(epochs.set_eeg_reference("average"))

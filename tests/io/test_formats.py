@@ -17,7 +17,7 @@ from mne_luna.io.triggers import find_triggers
 from .. import edf
 from ..bids import read_rows, recording, write_root
 from ..edf import NAMES, SFREQ, microvolts
-from ..helpers import assert_same_rows
+from ..helpers import assert_same_rows, relative_error
 from ..labelled import tune, write_table
 
 DATA = microvolts()
@@ -134,7 +134,7 @@ def test_a_pause_keeps_its_time_in_the_jobs(paused, embedded, tiny):
     cued = embedded(paused, events="cue", tmax=3)
     assert cued.onsets.tolist() == [3, 115]
     after = mne_luna.embed(as_raw(DATA[:, 12 * SFREQ : 18 * SFREQ]), tiny, window=3)
-    assert_same_rows(cued[1:], after[1:])
+    assert relative_error(cued[1], after[1]) < 1e-2 < relative_error(cued[1], after[0])
 
 
 @pytest.mark.parametrize("cropped", [0, 2])

@@ -30,6 +30,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body[:1000])
         if server.mode == "together":
             server.both.wait(60)
+        if server.mode == "breaks twice" and len(server.requests) < 3:
+            return self.wfile.write(body[1000:-10])
         if server.mode != "cut short":
             self.wfile.write(body[:999:-1] if server.mode == "wrong hash" else body[1000:])
 
@@ -81,13 +83,20 @@ def test_embed_fetches_base_by_default(server):
         ("silent", "timed out"),
     ],
 )
-def test_failure_says_what_to_do_and_leaves_nothing(server, mode, cause):
+def test_failure_says_what_to_do_and_leaves_nothing(server, mode, cause, monkeypatch):
+    monkeypatch.setattr(weights, "TIMEOUT_SECONDS", 1)
     server.mode = mode
     with pytest.raises(OSError, match=cause) as failure:
         mne_luna.load_model("base")
     for part in (os.environ["HF_ENDPOINT"], str(server.target), "Offline"):
         assert part in str(failure.value)
     assert list(server.target.parent.iterdir()) == []
+
+
+def test_a_download_that_breaks_off_is_tried_again(server):
+    server.mode = "breaks twice"
+    assert mne_luna.fetch_weights().read_bytes() == server.body
+    assert len(server.requests) == 3
 
 
 def test_a_file_put_by_hand_is_checked(server):
