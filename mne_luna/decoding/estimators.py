@@ -35,8 +35,8 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         The fitted network.
     conditions_ : Conditions
         What the training data were like; later data are made to match, or refused.
-    validation_ : array of bool, shape (n,)
-        The trials that were held out for early stopping. It is not saved.
+    training_, validation_ : array of bool, shape (n,)
+        The trials that were trained on, and those held out for early stopping. They are not saved.
     log_ : structured array | None
         Each step's losses, for :func:`mne_luna.viz.plot_training`; None if frozen. It is not saved.
     """

@@ -116,7 +116,8 @@ class SupervisedEstimator(LunaEstimator):
         predictor.events = sorted({name for epochs in trials.given for name in epochs.event_id})
         predictor.bad_targets = [*filter(is_bad, [*map(str, targets.names), *predictor.events])]
         self._adopt(predictor.network, {"predictor": predictor.to_dict(), "labels": labels})
-        self.validation_, self.log_ = np.isin(range(len(y)), split.validation), predictor.log
+        self.training_, self.validation_ = (np.isin(range(len(y)), rows) for rows in split[:2])
+        self.log_ = predictor.log
         return self
 
     @fill_doc
@@ -248,6 +249,10 @@ def _split(windows: WindowSet, trials: Trials, seed: int) -> Split:
     if 2 * kept.sum() < (~held).sum() or set(windows.strata[kept]) != set(windows.strata[~held]):
         logger.info("The trials overlap too much to hold some out, so there is no early stopping")
         kept, held = np.ones_like(held), np.zeros_like(held)
+    if n_left_out := np.sum(~kept & ~held):
+        warn(
+            f"{n_left_out} trials share samples with the validation trials, and are not trained on."
+        )
     return Split(np.flatnonzero(kept), np.flatnonzero(held), np.empty(0, int))
 
 

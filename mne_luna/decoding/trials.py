@@ -7,6 +7,7 @@ from typing import Any
 
 import mne
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..dataset.splits import overlapping
 from ..io.search import subject_in
@@ -112,11 +113,14 @@ class Trials:
 
 
 def _steps(epochs: mne.BaseEpochs) -> np.ndarray:
-    """Return a code for each two successive changes of the EEG, which no baseline alters."""
+    """Return a code for each run of successive changes of the EEG, which no baseline alters."""
     picks = mne.pick_types(epochs.info, eeg=True, csd=True)[:3] if "eeg" in epochs else [0]
     data = epochs.get_data(picks, verbose=False)
     steps = np.diff(np.einsum("ect,c->et", data, np.e ** np.arange(len(picks)))).astype(np.float32)
-    return np.stack([steps[:, :-2], steps[:, 1:-1]], -1).view(np.uint64)[..., 0]
+    # Long enough that even one coarsely digitised channel never repeats it by chance
+    runs = sliding_window_view(steps.view(np.uint32).astype(np.uint64), min(16, steps.shape[1]), 1)
+    factors = np.random.SeedSequence(0).generate_state(runs.shape[-1], np.uint64)
+    return np.einsum("etk,k->et", runs, factors | np.uint64(1))
 
 
 def _from_array(X: Any, info: mne.Info | None, tmin: float) -> mne.BaseEpochs:

@@ -103,8 +103,8 @@ class Windows(ABC, Generic[Block]):
         """Read, filter, resample and standardise one of ``blocks``."""
 
     @abstractmethod
-    def excerpt(self) -> np.ndarray:
-        """Return a little of the recorded (channels, samples), to tell the reference by."""
+    def excerpt(self, picks: np.ndarray) -> np.ndarray:
+        """Return some (channels, samples) as recorded, to tell the reference and the unit by."""
 
     def describe(self) -> dict[str, Any]:
         """Return what is done to the signals, as plain values."""
@@ -125,7 +125,7 @@ class Windows(ABC, Generic[Block]):
         if self.derivation.averaged is None and not self.derivation.sums:
             return
         with np.errstate(invalid="ignore"):
-            sizes = np.median(np.abs(np.diff(self.excerpt())), axis=1)
+            sizes = np.median(np.abs(np.diff(self.excerpt(self.picks))), axis=1)
         usual = np.sort(sizes[sizes > 0])[(np.sum(sizes > 0) - 1) // 2 :][:1]
         if len(usual) and (odd := np.flatnonzero(sizes > OTHER_UNIT * usual)).size:
             self.close()

@@ -1,7 +1,6 @@
 """What a model's training windows were like, so that new data can be made to match."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -136,12 +135,10 @@ class Conditions:
             tmin=self.tmin if isinstance(inst, mne.io.BaseRaw) else self._start_in(inst),
         ).open(inst)
         found = _reference_of(windows)
-        if (self.reference, found) == ("recorded", "custom") and picks is not None:
-            # The channels in use do not add up to zero under the average of more.
-            with suppress(ValueError), mne.use_log_level("error"):
-                whole = Windowing(montage=options.montage, window=self.duration, tmin=windows.tmin)
-                with closing(whole.open(inst)) as everything:
-                    found = "average" if _reference_of(everything) == "average" else found
+        if (self.reference, found) == ("recorded", "custom"):
+            # MNE averages all channels of type EEG, of which the model may use only some.
+            averaged = np.union1d(mne.pick_types(inst.info, eeg=True), windows.picks)
+            found = "average" if _add_up_to_zero(windows.excerpt(averaged)) else found
         if found not in _FITTING.get(self.reference, {self.reference}):
             windows.close()
             remedy = {
@@ -240,11 +237,14 @@ def _reference_of(windows: Windows) -> str:
         return "tcp" if is_tcp else "bipolar"
     if derivation.averaged is not None:
         return "average"
-    with np.errstate(invalid="ignore", over="ignore"):
-        signals = windows.excerpt()[~derivation.bipolar]
-        if signals.sum(0).var() < 4e-4 * signals.var(1).sum():
-            return "average"
+    if _add_up_to_zero(windows.excerpt(windows.picks[~derivation.bipolar])):
+        return "average"
     return "custom" if info["custom_ref_applied"] else "recorded"
+
+
+def _add_up_to_zero(signals: np.ndarray) -> bool:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return bool(signals.sum(0).var() < 4e-4 * signals.var(1).sum())
 
 
 def _common_reference(kinds: set[str]) -> str:

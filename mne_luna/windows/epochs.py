@@ -73,21 +73,24 @@ class EpochWindows(Windows[np.ndarray]):
         signals = self.filter(data.reshape(-1, data.shape[-1]), 0, self.n_samples)
         return self._batch(block, signals.reshape(*flat.shape, -1), flat)
 
-    def excerpt(self) -> np.ndarray:
-        return np.hstack(list(self._read(self.blocks[0][:4])))
+    def excerpt(self, picks: np.ndarray) -> np.ndarray:
+        return np.hstack(list(self._read_channels(self.blocks[0][:4], picks)))
 
     def _plan(self, rows: np.ndarray) -> None:
         size = max(1, BLOCK_SAMPLES // (len(self.picks) * len(self.inst.times)))
         self.n_planned, self.blocks = len(rows), chunks(rows, size)
 
     def _read(self, block: np.ndarray) -> np.ndarray:
+        return self._read_channels(block, self.picks)
+
+    def _read_channels(self, block: np.ndarray, picks: np.ndarray) -> np.ndarray:
         if isinstance(self.inst, mne.Evoked):
-            return self.inst.data[None, self.picks, self._times]
+            return self.inst.data[None, picks, self._times]
         if self.inst.preload:
             data = self.inst.get_data(copy=False, verbose=False)
-            return data[block[:, None], self.picks, self._times]
+            return data[block[:, None], picks, self._times]
         with self._reading:
-            return self.inst.get_data(self.picks, block, copy=True, verbose=False)[..., self._times]
+            return self.inst.get_data(picks, block, copy=True, verbose=False)[..., self._times]
 
 
 def event_times(epochs: mne.BaseEpochs) -> np.ndarray:

@@ -89,10 +89,10 @@ class RawWindows(Windows[RawBlock]):
         """Note the shortest of these spans that covers the middle of each window."""
         self.annotations = covering(starts, ends, texts, self.onsets + self.tmin + self.seconds / 2)
 
-    def excerpt(self) -> np.ndarray:
+    def excerpt(self, picks: np.ndarray) -> np.ndarray:
         row = self.blocks[len(self.blocks) // 2].rows[0]
         start, stop = int(self._first[row]), int(self._stop[row])
-        return self.raw.get_data(self.picks, start, stop, verbose="error")
+        return self.raw.get_data(picks, start, stop, verbose="error")
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | self._options

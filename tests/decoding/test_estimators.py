@@ -351,6 +351,7 @@ def test_a_prediction_is_its_trials_own(tiny):
 
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # in scikit-learn
 @pytest.mark.parametrize("kind", [TableClassifier, TableRegressor, TableTransformer])
+@pytest.mark.filterwarnings("ignore:.* trials share samples")  # their tables repeat rows
 def test_scikit_learns_checks(tiny, tmp_path, kind):
     tiny.save(tmp_path / "tiny.safetensors")
     options = {} if kind is TableTransformer else {"frozen": True}

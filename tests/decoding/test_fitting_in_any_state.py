@@ -15,7 +15,7 @@ from ..labelled import rhythmic_raw, trials
 
 
 @pytest.mark.parametrize("form", ["epochs", "resampled", "list", "array"])
-def test_validation_shares_no_samples_with_training(tiny, form, capsys):
+def test_validation_shares_no_samples_with_training(tiny, form):
     raw = rhythmic_raw([0, 1] * 5, 10)
     epochs = mne.make_fixed_length_epochs(raw, 2, overlap=1.5, preload=True).apply_baseline((0, 1))
     if form in ("epochs", "resampled"):
@@ -27,11 +27,19 @@ def test_validation_shares_no_samples_with_training(tiny, form, capsys):
         "list": [epochs[i] for i in range(len(epochs))],
         "array": epochs.get_data(),
     }[form]
-    model = LunaClassifier(tiny, info=epochs.info, frozen=True, verbose=True)
-    held = model.fit(X, starts // 2000 % 2).validation_
+    model = LunaClassifier(tiny, info=epochs.info, frozen=True)
+    with pytest.warns(RuntimeWarning, match="share samples"):
+        held = model.fit(X, starts // 2000 % 2).validation_
     is_clear = (np.abs(starts[:, None] - starts[held]) >= 400).all(1)
     assert held.sum() > 30 and is_clear.sum() < (~held).sum()
-    assert f"Training on {is_clear.sum()} trials" in capsys.readouterr().out
+    assert (model.training_ == is_clear).all()
+
+
+def test_coarse_samples_of_one_channel_are_not_taken_for_shared(tiny):
+    X = 1e-6 * np.rint(3 * np.random.default_rng(0).standard_normal((200, 1, 500)))
+    model = LunaClassifier(tiny, info=mne.create_info(["Cz"], 100, "eeg"), frozen=True)
+    model.fit(X, np.arange(200) % 2)
+    assert (model.training_.sum(), model.validation_.sum()) == (160, 40)
 
 
 def test_subjects_are_taken_from_the_info(tiny):
