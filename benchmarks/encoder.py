@@ -44,7 +44,7 @@ def compare(size, n_channels, n_windows, bfloat16):
     signals = torch.randn(n_windows, n_channels, 1280, device=DEVICE)
     positions = torch.randn(n_channels, 3, device=DEVICE)
     x = torch.randn(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16 if bfloat16 else None)
-    batches = signals.split(inference_batch_size(signals.shape, DEVICE))
+    batches = signals.split(inference_batch_size(signals.shape, ours.config, DEVICE))
     runner = Runner(ours, DEVICE, "bfloat16" if bfloat16 else "float32")
     under = torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16)
     encode = under(partial(peer.encode, signals=signals, positions=positions))

@@ -15,6 +15,7 @@ from .model.config import LunaConfig as LunaConfig
 from .model.luna import Luna as Luna
 from .runtime.weights import fetch_weights as fetch_weights, load_model as load_model
 from .windows.conditions import Conditions as Conditions
+from .workflows.check import Check as Check, check as check
 from .workflows.embed_files import embed_files as embed_files
 from .workflows.evaluation import Evaluation as Evaluation
 from .workflows.finetune import finetune as finetune

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from .. import __version__
+from .check import check
 from .embed import embed
 from .fetch import fetch
 from .finetune import finetune
@@ -43,7 +44,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[embed, inspect, pretrain, finetune, predict, fetch, sys_info],
+    commands=[embed, inspect, pretrain, finetune, predict, fetch, check, sys_info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="""\b
 Examples:

@@ -57,8 +57,8 @@ def channel_options(*names: str, form: str = "VALUE") -> Decorator:
 def device_options(precision: str) -> Decorator:
     """Return the device and the precision."""
     kinds = click.Choice(["auto", "float32", "bfloat16"])
-    device = option("--device", "auto, cpu, cuda or cuda:N.", "auto")
-    return together(device, option("--precision", "auto: bfloat16 on GPUs.", precision, type=kinds))
+    about = "auto: bfloat16 on GPUs."
+    return together(device_option, option("--precision", about, precision, type=kinds))
 
 
 def to_arguments(options: dict[str, Any], *, by_root: bool = False) -> dict[str, Any]:
@@ -115,6 +115,7 @@ def _parse(name: str, value: str) -> Any:
 
 
 quiet_option = option("--quiet verbose", "Only warn.", flag_value="warning")
+device_option = option("--device", "auto, cpu, cuda or cuda:N.", "auto")
 model_option = option("--model", "mini, base, large, huge or a checkpoint.", "base")
 window_option = option("--window", "Seconds in a window.  [default: 5]", float)
 data_options = together(

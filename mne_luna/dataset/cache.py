@@ -18,11 +18,12 @@ from filelock import FileLock
 
 from ..io import Recording
 from ..io.faults import reading_faults, skipping_faults
+from ..model.config import PATCH_SAMPLES, SFREQ
 from ..utils.files import atomic_write, checksum, file_stamp, remove_leftovers, write_json
 from ..windows import Batch, Conditions, Windowing, Windows
 
 # Raise this whenever the format or the preprocessing changes.
-CACHE_VERSION = 4
+CACHE_VERSION = 5
 
 _CHANNEL = np.dtype([("position", "<f4", 3), ("bipolar", "<u4")])
 _PLACE = np.dtype([("row", "<i8"), ("onset", "<f8")])
@@ -93,7 +94,8 @@ def _location(folder: Path, recording: Recording, options: Windowing) -> Path:
     onsets = None if options.onsets is None else options.onsets.tolist()
     with skipping_faults():
         about = recording.identity, options.describe(), onsets, options.tmin, options.bad_targets
-    key = hashlib.sha256(ascii([about, recording.annotations]).encode()).hexdigest()
+    trims = options.trim and round(options.seconds * SFREQ) % PATCH_SAMPLES > 0
+    key = hashlib.sha256(ascii([about, trims, recording.annotations]).encode()).hexdigest()
     return folder / f"v{CACHE_VERSION}" / key[:2] / f"{key[2:32]}.json"
 
 

@@ -16,7 +16,7 @@ from ..io.tables import Participants, Row, as_number, column_key, plain_label
 from ..utils.checks import check_choice, check_span, listing
 from ..utils.logs import warn
 from ..windows import DEFAULT_WINDOW, Windowing
-from ..windows.conditions import SLACK_SECONDS, follow_each_other
+from ..windows.conditions import SLACK_SECONDS
 from .classes import KINDS, Classes, Tables, classes_by_value, is_regression, numbers_by_value
 from .spans import ROUNDING, inside_spans, undisputed
 
@@ -194,8 +194,10 @@ class Labels:
         if self.classes:
             self.events, self.bad_targets = sorted(codes), _marks_that_are_labels(everything, codes)
         tmin, self.window = _timing(everything, options)
-        gaps = np.concatenate([np.diff([e.onset for e in some]) for some in labelled.values()])
-        are_tiles = tmin == 0 and follow_each_other(gaps, self.window, SLACK_SECONDS)
+        # All events count, so that leaving out a class does not change this.
+        gaps = np.concatenate([np.diff(np.unique([e.onset for e in s])) for s in events.values()])
+        abut = np.abs(gaps - self.window) < SLACK_SECONDS
+        are_tiles = tmin == 0 and abut.any() and abut.mean() >= 0.5
         self.tmin = None if are_tiles else tmin
 
         def cut(recording: Recording, own: list[Event]) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from ..utils.checks import check_choice, listing
 from ..utils.files import PathLike
 from ..utils.logs import warn
 from ..windows import Conditions, Windowing
-from ..windows.passband import Band, lacks
+from ..windows.passband import lacks, usual_band
 from .cache import Entry, entry_bytes, find_entry, make_entry
 
 PerRoot = Mapping[PathLike, Mapping[str, Any]]
@@ -96,9 +96,7 @@ def prepare(
 def _conformed(plans: Plans, own: dict[Recording, Conditions]) -> Plans:
     """Return other options for those recordings that need them to have what all share."""
     # A few odd recordings must not narrow the band of all: they are skipped for lacking it.
-    n_odd = max(1, len(own) // 10) if len(own) >= 4 else 0
-    lows, highs = np.sort([conditions.passband for conditions in own.values()], axis=0).T.tolist()
-    usual = Band(lows[-1 - n_odd], highs[n_odd])
+    usual = usual_band([conditions.passband for conditions in own.values()])
     each = [replace(c, passband=usual) if lacks(c.passband, usual) else c for c in own.values()]
     common, changed = Conditions.common(each), {}
     for recording, conditions in own.items():

@@ -65,7 +65,7 @@ def find_subjects(recordings: Sequence[Recording], group_by: GroupBy) -> dict[Re
 
 def is_for_testing(recording: Recording) -> bool:
     """Whether the table of labels puts it in the test set."""
-    return _SETS.get(recording.row.get("split", "").lower()) == "test"
+    return _SETS.get(plain_label(recording.row.get("split", ""))) == "test"
 
 
 def require_subjects(subjects: dict[Recording, str]) -> None:
@@ -103,7 +103,7 @@ def given_sets(
     sets = {}
     for one, label in labels.items():
         words = table.values(label, "split") if table else {one.row["split"]} - {""}
-        found = {_SETS.get(word.lower(), "") for word in words} or {UNUSED}
+        found = {_SETS.get(plain_label(word), "") for word in words} or {UNUSED}
         if "" in found or len(found) > 1:
             raise ValueError(
                 f"{path} puts sub-{label} into {listing(sorted(words))}. Give each subject one of "

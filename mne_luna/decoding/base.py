@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import mne
+import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
@@ -16,10 +17,11 @@ from ..model.checkpoint import write_checkpoint
 from ..model.luna import Luna
 from ..runtime.runner import Runner
 from ..runtime.weights import model_name
+from ..utils.checks import check_flag
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from ..windows import Conditions, Windowing, Windows
-from ..windows.passband import as_band
+from ..windows.passband import as_band, lacks, usual_band
 from .trials import Trials
 
 FORMAT_VERSION = 1
@@ -35,6 +37,7 @@ class LunaEstimator(BaseEstimator):
     _: KW_ONLY
     info: mne.Info | None = None
     tmin: float | None = None
+    around_events: bool | None = None
     picks: Picks = None
     montage: Montage | None = None
     reference: str | None = None
@@ -49,7 +52,7 @@ class LunaEstimator(BaseEstimator):
         """Write one safetensors file that :func:`mne_luna.read_estimator` reads."""
         check_is_fitted(self)
         network, params, fitted = self._stored()
-        names = "picks", "reference", "passband", "pool", "precision", "tmin"
+        names = "picks", "reference", "passband", "pool", "precision", "tmin", "around_events"
         params |= {name: getattr(self, name) for name in names}
         params["model"] = model_name(self.model, short=False)
         params["montage"] = plain_montage(self.montage)
@@ -76,10 +79,22 @@ class LunaEstimator(BaseEstimator):
 
     def _survey(self, trials: Trials) -> Conditions:
         """Return what the training data have, or can be made to have, in common."""
-        band, stride = as_band(self.passband), trials.stride()
-        options = Windowing(self.picks, self.montage, self.reference, passband=band)
+        if self.around_events is not None:
+            check_flag("around_events", self.around_events)
+        stride = None if self.around_events else trials.stride()
+        is_tied = not stride if self.around_events is None else self.around_events
+        options = Windowing(
+            self.picks, self.montage, self.reference, passband=as_band(self.passband)
+        )
         with mne.use_log_level("error"):  # each part is opened again
-            each = [Conditions.of(options.open(p), around_events=not stride) for p in trials.parts]
+            each = [Conditions.of(options.open(p), around_events=is_tied) for p in trials.parts]
+        bands = np.repeat([one.passband for one in each], trials.items_by_part(), axis=0)
+        usual = usual_band(bands.tolist())
+        if odd := [one.passband for one in each if lacks(one.passband, usual)]:
+            raise ValueError(
+                f"A few of the Epochs hold only {odd[0]}, and would narrow all others, which have "
+                f"{usual}. Leave them out, or pass passband=({odd[0].low:g}, {odd[0].high:g})."
+            )
         common = Conditions.common(each)
         if stride:  # an epoch from 0 to 30 s has a closing sample, by which windows would drift
             return replace(common, duration=stride)

@@ -35,7 +35,9 @@ class FeatureSet:
             return self.kept[rows]
         batches = []
         for n_channels, some in windows.by_channel_count(rows).items():
-            size = inference_batch_size((len(some), n_channels, windows.n_samples), runner.device)
+            size = inference_batch_size(
+                (len(some), n_channels, windows.n_samples), runner.network.config, runner.device
+            )
             batches += chunks(some, size)
         own = batches[runner.ranks.rank :: runner.ranks.size]
         done = runner.ranks.gather(list(runner.map(self.function, own, windows.load)))

@@ -70,8 +70,7 @@ class Predictor:
         if options.onsets is None and self.conditions.around_events:
             raise ValueError(
                 "This model was trained on epochs around events, so it needs events=. If those "
-                "epochs were not tied to events, pass events=mne.make_fixed_length_events(raw, "
-                f"duration={self.conditions.duration:.6g})."
+                "epochs were not tied to events, fit it with around_events=False."
             )
         return self.conditions.open(raw, replace(options, bad_targets=self.bad_targets))
 

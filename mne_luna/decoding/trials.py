@@ -12,7 +12,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..dataset.splits import overlapping
 from ..io.search import subject_in
 from ..utils.checks import listing
-from ..windows.conditions import follow_each_other
 from ..windows.epochs import event_times, surviving
 from ..windows.windowing import fingerprint
 
@@ -51,6 +50,12 @@ class Trials:
 
     def __len__(self) -> int:
         return len(self.order)
+
+    def items_by_part(self) -> np.ndarray:
+        """Return how many of the user's objects each part was made of."""
+        firsts = self.order[np.cumsum([0, *map(len, self.given[:-1])])]
+        ends = np.cumsum([len(part) for part in self.parts])
+        return np.bincount(ends.searchsorted(firsts, "right"), minlength=len(ends))
 
     def column(self, name: str) -> np.ndarray:
         """Return a column of the metadata."""
@@ -98,18 +103,28 @@ class Trials:
         return shares & ~held
 
     def stride(self) -> float | None:
-        """Return the seconds between trials cut one after another; None if tied to events."""
+        """Return the seconds between trials that were cut one after another, from 0; or None.
+
+        Epochs remember each trial's place among those that were cut, so neither their order nor
+        the choice of a subset matters.
+        """
         if not self.given or any(abs(part.tmin) * part.info["sfreq"] > 0.5 for part in self.parts):
             return None
         period = 1 / self.parts[0].info["sfreq"]
         length = len(self.parts[0].times) * period
-        times = [event_times(epochs) for epochs in self.given]
-        if max(map(len, times)) == 1:
-            times = [np.unique(times)]
-        gaps = np.concatenate([np.diff(some) for some in times])
-        if not follow_each_other(gaps, length, 1.5 * period):
+        sources = defaultdict(list)  # cross-validation hands over the trials one by one
+        for index, epochs in enumerate(self.given):
+            origin = len(epochs.drop_log), epochs.info["meas_date"], subject_in(epochs.info)
+            places = np.column_stack([event_times(epochs), epochs.selection])
+            sources[origin if len(epochs) == 1 else index].append(places)
+        steps = [np.diff(np.unique(np.vstack(some), axis=0), axis=0) for some in sources.values()]
+        gaps, skipped = np.abs(np.vstack(steps).T)
+        counts = np.rint(gaps / length).clip(1)
+        on_grid = np.abs(gaps / counts - length) < 1.5 * period
+        abut = on_grid & ((counts == 1) | (counts == skipped))
+        if not abut.any() or on_grid.mean() < 0.5:
             return None
-        return float(np.median(gaps[np.abs(gaps - length) < 1.5 * period]).round(6))
+        return float(np.median((gaps / counts)[abut]).round(6))
 
 
 def _steps(epochs: mne.BaseEpochs) -> np.ndarray:

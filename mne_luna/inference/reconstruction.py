@@ -136,7 +136,7 @@ def _fill_in(
         inputs = batch.signals, batch.positions, batch.mask, batch.name_rows[0]
         return runner.network.reconstruct(*inputs)[0] * batch.scales[..., None]
 
-    size = windows_per_pass((len(rows), windows.n_samples), runner.device)
+    size = windows_per_pass((len(rows), windows.n_samples), runner.network.config, runner.device)
     for some, signals in runner.map(decode, chunks(np.arange(len(pieces)), size), windows.prepare):
         for i, guess in zip(some, windows.restored(some, signals), strict=True):
             pieces[i][rows] = np.where(hidden[i][rows], guess, pieces[i][rows])

@@ -16,7 +16,7 @@ import numpy as np
 from ..utils.checks import listing
 from ..utils.logs import warn
 from ..windows.annotations import JOIN, annotation_spans
-from .tables import MISSING, Row, as_number, column_key, is_missing, number
+from .tables import MISSING, Row, as_number, column_key, is_missing, number, plain_letters
 from .triggers import find_triggers
 
 NAME_COLUMNS = ("trial_type", "value", "description")
@@ -37,7 +37,7 @@ class Event(NamedTuple):
 
 def value_key(value: object) -> str:
     """Return what stays of a value whatever its case, spaces and full stop; 01 and 1.0 are 1."""
-    text = " ".join(str(value).split()).casefold().removesuffix(".")
+    text = " ".join(plain_letters(str(value)).split()).casefold().removesuffix(".")
     if (found := as_number(text)) is None:
         return text
     whole = re.fullmatch(r"([+-]?\d+)([.,]0*)?", text)  # as a float, a long code would be rounded

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..utils.checks import check_count, listing
 from ..utils.files import file_stamp
+from ..utils.helpers import own_cores
 from ..utils.logs import progress_bar, warn
 from .faults import UnusableError
 from .recording import ENTITIES, Recording
@@ -86,8 +87,7 @@ class Selection:
         # A worker would need a copy of each Raw.
         if (is_small and self.n_jobs is None) or any(one.raw for one in recordings):
             return 1
-        share = joblib.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return self.n_jobs or max(1, min(share, len(recordings), 16))
+        return self.n_jobs or max(1, min(own_cores(), len(recordings), 16))
 
 
 def attempt(function: Callable[..., Result], *arguments: object) -> Result | UnusableError:

@@ -23,6 +23,7 @@ MISSING = {"", "n/a", "na", "nan", "none", "null", "#n/a", "#div/0!", "#ref!", "
 NO_LABEL = MISSING - {"none", "na", "null"} | {"NA", "NULL"}
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")  # or are these decimals?
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 Row = dict[str, str]
 
@@ -55,6 +56,7 @@ def read_table(
 
 def is_missing(text: str, missing: Collection[str] = NO_LABEL) -> bool:
     """Whether a cell stands for no value."""
+    text = plain_letters(text)
     return text in missing or text.lower() in missing
 
 
@@ -86,9 +88,14 @@ def _with_points(lines: list[list[str]], separator: str) -> list[list[str]]:
     return [[c.replace(",", ".") if THOUSANDS.fullmatch(c) else c for c in line] for line in lines]
 
 
+def plain_letters(text: str) -> str:
+    """Replace the full-width letters and digits that East Asian keyboards type."""
+    return text if text.isascii() else text.translate(_NARROW)
+
+
 def column_key(name: str) -> str:
     """Return "trial_type" for "Trial Type", and so on."""
-    return re.sub(r"[\s-]+", "_", name.lower())
+    return re.sub(r"[\s-]+", "_", plain_letters(name).lower())
 
 
 def _row(
@@ -127,7 +134,7 @@ def check_unambiguous(texts: Iterable[str], where: str) -> None:
 def as_number(text: str) -> float | None:
     """Return the finite number that a text spells, if any."""
     try:
-        value = float(text.replace(",", ".").replace("−", "-"))
+        value = float(plain_letters(text).replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
     return (
@@ -163,7 +170,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 def plain_label(label: object) -> str:
     """Return a label without its prefix, its case, or the zeros that spreadsheets change."""
-    text = re.sub(r"^(sub|ses|task|acq|run)-", "", str(label).strip().casefold())
+    text = re.sub(r"^(sub|ses|task|acq|run)-", "", plain_letters(str(label)).strip().casefold())
     return str(int(match[1])) if (match := re.fullmatch(r"(\d+)([.,]0+)?", text)) else text
 
 

@@ -17,6 +17,11 @@ _LIMITS = {
 }
 
 
+def count_patches(seconds: float) -> int:
+    """Return the patches that cover a window; the last may reach past its end."""
+    return -(-round(seconds * SFREQ) // PATCH_SAMPLES)
+
+
 @dataclass(frozen=True)
 class LunaConfig:
     """The shape of a LUNA network.

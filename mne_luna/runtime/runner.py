@@ -22,7 +22,7 @@ from ..model.luna import Encoding, Luna
 from ..model.pooling import pool_latent
 from ..utils.checks import check_count
 from ..utils.files import PathLike
-from ..utils.helpers import setting
+from ..utils.helpers import own_cores, setting
 from ..utils.logs import progress_bar
 from ..windows import Windows
 from ..windows.batch import Batch, rebatch
@@ -107,7 +107,7 @@ class Runner:
         """Run the encoder, reading the channels of a few windows at a time to stay in the cache."""
         network, signals = self.network, batch.signals
         location = network.location(batch.positions)
-        size = windows_per_pass(signals.shape, self.device)
+        size = windows_per_pass(signals.shape, network.config, self.device)
         pieces = signals.split(size), location.expand(len(signals), -1, -1).split(size)
         summaries, attention = map(torch.cat, zip(*map(network.summarise, *pieces), strict=True))
         return Encoding(network.relate(summaries), attention, location)
@@ -123,7 +123,7 @@ class Runner:
     def run(self, function: Function, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices of a recording's usable windows, and the function's row for each."""
         shape = windows.n_planned, len(windows.channels), windows.n_samples
-        size = self.batch_size or inference_batch_size(shape, self.device)
+        size = self.batch_size or inference_batch_size(shape, self.network.config, self.device)
         is_long = self._stop is None and len(windows) > size
         bar = progress_bar(len(windows), "Running the model", "windows") if is_long else None
         rows, results, n_done = np.empty(len(windows), int), np.empty(0), 0
@@ -144,8 +144,11 @@ class Runner:
 
     def prepare(self, windows: Windows) -> Generator[Batch, None, None]:
         """Yield a recording's blocks, prepared on all cores."""
-        ahead = min(torch.get_num_threads(), MAX_BLOCKS_AHEAD[self.device.type])
-        return windows.batches(partial(self.on_cores, ahead=ahead))
+        most, n_threads = MAX_BLOCKS_AHEAD[self.device.type], torch.get_num_threads()
+        if "LOCAL_WORLD_SIZE" in os.environ and (n_cores := own_cores()) > n_threads:
+            # torchrun leaves torch one thread, but the rank's other cores can filter.
+            return windows.batches(partial(self.ahead, n_threads=min(n_cores, most // 2)))
+        return windows.batches(partial(self.on_cores, ahead=min(n_threads, most)))
 
     def map(
         self, function: Function, items: Iterable, load: Callable[[Any], Batch]

@@ -106,7 +106,8 @@ class Stepper:
             yield terms
 
     def _pieces(self, batch: Batch) -> list[Batch]:
-        most = self._n_workers * windows_per_pass(batch.signals.shape, self.runner.device)
+        config, device = self.task.model.config, self.runner.device
+        most = self._n_workers * windows_per_pass(batch.signals.shape, config, device)
         n_pieces = min(len(batch), self._n_workers * math.ceil(len(batch) / most))
         moved = self.runner.move(batch)
         return [moved[i[0] : i[-1] + 1] for i in np.array_split(range(len(batch)), n_pieces)]

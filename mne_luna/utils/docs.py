@@ -25,6 +25,9 @@ info : mne.Info | None
     The channels and the sampling rate, if ``X`` is an array.
 tmin : float | None
     If ``X`` is an array, the time of its first sample from the event, if that is known.
+around_events : bool | None
+    Whether the trials are tied to events, so that ``annotate`` needs events too. By default they
+    are, unless they start at 0 and were cut one after another, as sleep stages are.
 subjects, sessions, tasks, acquisitions, runs : str | int | list | None
     Use only the recordings with these labels.
 picks : str | list | slice | None

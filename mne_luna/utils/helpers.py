@@ -1,5 +1,6 @@
 """Small things that the standard library lacks."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -30,3 +31,10 @@ def options_in(arguments: Mapping[str, Any], kind: type[Options]) -> Options:
     """Return a dataclass of those of a call's arguments that it has fields for."""
     names = (field.name for field in fields(kind))  # type: ignore[arg-type]
     return kind(**{name: arguments[name] for name in names if name in arguments})
+
+
+def own_cores() -> int:
+    """Return this process's share of the cores, which under torchrun is that of one rank."""
+    from joblib import cpu_count
+
+    return max(1, cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))

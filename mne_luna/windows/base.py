@@ -10,12 +10,11 @@ import numpy as np
 from mne.utils import logger
 
 from ..channels import plan_channels
-from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
+from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ, count_patches
 from ..utils.checks import listing
 from .batch import Batch, standardise
-from .edf_header import recorded_band
 from .filtering import get_filter
-from .passband import Band, plan_band
+from .passband import held_band, plan_band
 
 if TYPE_CHECKING:
     from .windowing import Windowing
@@ -59,17 +58,15 @@ class Windows(ABC, Generic[Block]):
         )
         index = {name: i for i, name in enumerate(info["ch_names"])}
         self.picks = np.array([index[name] for name in self.derivation.inputs])
-        own = Band(*recorded_band(inst, self.picks))
+        own = held_band(inst, self.picks)
         edges, self.passband = plan_band(self.sfreq, own, options.passband, continuous=continuous)
         self.filter = get_filter(self.sfreq, info["line_freq"], edges, continuous=continuous)
         what = "window" if continuous else "epoch"
         check_length(round(seconds * SFREQ), len(self.channels), what)
-        self.n_patches, remainder = divmod(round(seconds * SFREQ), PATCH_SAMPLES)
-        if remainder:
-            logger.info(
-                f"Dropping the last {1e3 * remainder / SFREQ:.0f} ms of each {what}, which is "
-                f"less than a patch ({1e3 * PATCH_SECONDS:.0f} ms)"
-            )
+        self.n_recorded = round(seconds * SFREQ)  # the samples that are not filling
+        if options.trim:
+            self.n_recorded -= self.n_recorded % PATCH_SAMPLES
+        self.n_patches = count_patches(self.n_recorded / SFREQ)
         self._reading = Lock()  # MNE's readers are not made for threads
         self._broken: set[str] = set()  # channels in which samples were not finite
 
@@ -113,12 +110,13 @@ class Windows(ABC, Generic[Block]):
             "highpass": self.filter.highpass,
             "lowpass": self.filter.lowpass,
             "notches": list(self.filter.notches),
-            "duration": self.n_samples / SFREQ,
+            "duration": self.n_recorded / SFREQ,
         }
 
     def spans(self, edges: np.ndarray) -> np.ndarray:
         """Return the (n, 2) seconds from the onset between these patch indices."""
-        return self.tmin + PATCH_SECONDS * np.column_stack([edges[:-1], edges[1:]])
+        times = self.tmin + np.minimum(PATCH_SECONDS * edges, self.n_recorded / SFREQ)
+        return np.column_stack([times[:-1], times[1:]])
 
     def check_units(self) -> None:
         """Refuse to subtract a channel from others if it is a thousand times their size."""
@@ -148,7 +146,9 @@ class Windows(ABC, Generic[Block]):
         return data, flat_in(data) | dead
 
     def _batch(self, rows: np.ndarray, signals: np.ndarray, flat: np.ndarray | None) -> Batch:
-        """Z-score filtered windows, and give each the layout."""
+        """Fill the last patch with a mirror image, z-score, and give each window the layout."""
+        if lacking := self.n_samples - signals.shape[-1]:
+            signals = np.pad(signals, ((0, 0), (0, 0), (0, lacking)), "reflect")
         layout = self.channels.positions, self.derivation.bipolar
         positions, bipolar = (np.repeat(x[None], len(rows), 0) for x in layout)
         return Batch(rows, signals, standardise(signals, flat), positions, bipolar)

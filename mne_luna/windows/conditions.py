@@ -11,7 +11,7 @@ from mne.io.constants import FIFF
 from ..channels import Picks, plan_channels
 from ..channels.montages import SYNONYMS, Montage, template
 from ..channels.referencing import TCP
-from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ
+from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ, count_patches
 from ..utils.checks import listing
 from ..utils.logs import warn
 from .base import Windows
@@ -60,6 +60,8 @@ class Conditions:
     projected : bool | None
         Whether projectors, other than the average reference, had been applied; None if only to
         some recordings, or if that is unknown.
+    trimmed : bool
+        Whether what was left after the last whole patch was dropped, as in models of 0.1.0.
     """
 
     passband: Band
@@ -69,6 +71,7 @@ class Conditions:
     around_events: bool
     electrodes: tuple[str, ...]
     projected: bool | None = None
+    trimmed: bool = False
 
     @classmethod
     def of(cls, windows: Windows, *, around_events: bool) -> "Conditions":
@@ -77,7 +80,8 @@ class Conditions:
         reference, electrodes = _reference_of(windows), tuple(windows.derivation.electrodes)
         times = windows.seconds, tmin, around_events
         projected = any(_projectors(windows.info, windows.derivation.inputs))
-        return cls(windows.passband, reference, *times, electrodes, projected)
+        trimmed = windows.n_recorded < round(windows.seconds * SFREQ)
+        return cls(windows.passband, reference, *times, electrodes, projected, trimmed)
 
     @classmethod
     def common(cls, each: Sequence["Conditions"]) -> "Conditions":
@@ -99,25 +103,34 @@ class Conditions:
         reference = _common_reference({one.reference for one in each})
         tmin, around_events = max(starts, default=None), any(one.around_events for one in each)
         projected = each[0].projected if len({one.projected for one in each}) == 1 else None
-        return cls(band, reference, min(durations), tmin, around_events, electrodes, projected)
+        times, trimmed = (min(durations), tmin, around_events), any(one.trimmed for one in each)
+        return cls(band, reference, *times, electrodes, projected, trimmed)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Conditions":
         """Undo :meth:`to_dict`."""
         times = stored["duration"], stored["tmin"], stored["around_events"]
         band, electrodes = Band(*stored["passband"]), tuple(stored["electrodes"])
-        return cls(band, stored["reference"], *times, electrodes, stored.get("projected"))
+        newer = stored.get("projected"), stored.get("trimmed", True)
+        return cls(band, stored["reference"], *times, electrodes, *newer)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that files store."""
         names = "passband", "reference", "duration", "tmin", "around_events", "electrodes"
         known = {} if self.projected is None else {"projected": self.projected}
+        known |= {} if self.trimmed else {"trimmed": False}
         return {name: getattr(self, name) for name in names} | known
 
     @property
     def n_patches(self) -> int:
-        """The whole patches in a window."""
-        return round(self.duration * SFREQ) // PATCH_SAMPLES
+        """The patches in a window."""
+        return count_patches(self.n_recorded / SFREQ)
+
+    @property
+    def n_recorded(self) -> int:
+        """The samples of a prepared window that are not filling."""
+        n_samples = round(self.duration * SFREQ)
+        return n_samples - self.trimmed * (n_samples % PATCH_SAMPLES)
 
     def open(self, inst: Instance, options: Windowing) -> Windows:
         """Plan windows like the training ones, or raise and name the difference."""
@@ -132,6 +145,7 @@ class Conditions:
             reference=self.reference if derived else None,
             passband=self.passband,
             window=self.duration,
+            trim=self.trimmed,
             tmin=self.tmin if isinstance(inst, mne.io.BaseRaw) else self._start_in(inst),
         ).open(inst)
         found = _reference_of(windows)
@@ -196,10 +210,10 @@ class Conditions:
     def _start_in(self, epochs: Instance) -> float:
         """Return where in these epochs the windows begin, if they cover them."""
         first, period = float(epochs.times[0]), 1 / epochs.info["sfreq"]
-        length, needed = len(epochs.times) * period, self.n_patches * PATCH_SECONDS
-        slack = max(SLACK_SECONDS, period)
+        length, needed = len(epochs.times) * period, self.n_recorded / SFREQ
+        slack = max(SLACK_SECONDS, 1.5 * period)
         if self.tmin is None:
-            if not needed - slack <= length < needed + PATCH_SECONDS + slack:
+            if not needed - slack <= length < needed + self.trimmed * PATCH_SECONDS + slack:
                 raise ValueError(
                     f"The model was trained on windows with a duration of {self.duration:.4g} s, "
                     f"but these last {length:.4g} s. Cut epochs of that length."
@@ -212,11 +226,6 @@ class Conditions:
                 "Cut epochs that cover the same times."
             )
         return self.tmin
-
-
-def follow_each_other(gaps: np.ndarray, length: float, slack: float) -> bool:
-    """Whether windows with these gaps between their starts mostly tile their recordings."""
-    return bool(len(gaps)) and bool(np.mean(np.abs(gaps - length) < slack) >= 0.5)
 
 
 def _projectors(info: mne.Info, names: Sequence[str]) -> list[bool]:

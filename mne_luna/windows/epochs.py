@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 import mne
 import numpy as np
 
-from ..model.config import SFREQ
+from ..model.config import PATCH_SECONDS, SFREQ
 from ..utils.helpers import chunks
 from .base import Windows, find_flat, is_finite
 from .batch import Batch
@@ -22,7 +22,7 @@ class EpochWindows(Windows[np.ndarray]):
     """The epochs that survive rejection, in their order; whole, or a ``window`` from ``tmin``."""
 
     def __init__(self, inst: mne.BaseEpochs | mne.Evoked, options: "Windowing") -> None:
-        seconds, tmin = options.window or len(inst.times) / inst.info["sfreq"], options.tmin
+        seconds, tmin = options.window or _length(inst), options.tmin
         super().__init__(inst, options, seconds, continuous=False)
         if self.filter.highpass and self.filter.band_seconds > seconds:
             low = self.filter.highpass
@@ -68,9 +68,9 @@ class EpochWindows(Windows[np.ndarray]):
                 f"{self.derivation.inputs[channel]!r}. Drop the epoch with epochs.drop(), or "
                 "add the channel to info['bads']."
             )
-        length = round(self.n_samples * self.sfreq / SFREQ)
+        length = round(self.n_recorded * self.sfreq / SFREQ)
         data, flat = self._derive(data, lambda x: find_flat(x[..., :length]))
-        signals = self.filter(data.reshape(-1, data.shape[-1]), 0, self.n_samples)
+        signals = self.filter(data.reshape(-1, data.shape[-1]), 0, self.n_recorded)
         return self._batch(block, signals.reshape(*flat.shape, -1), flat)
 
     def excerpt(self, picks: np.ndarray) -> np.ndarray:
@@ -110,6 +110,13 @@ def surviving(epochs: mne.BaseEpochs, *, load: bool = False) -> mne.BaseEpochs:
             "why: relax reject=, or mark bad channels."
         )
     return epochs
+
+
+def _length(inst: mne.BaseEpochs | mne.Evoked) -> float:
+    """Return the seconds in an epoch, without a closing sample that would open another patch."""
+    seconds, period = len(inst.times) / inst.info["sfreq"], 1 / inst.info["sfreq"]
+    rest = seconds % PATCH_SECONDS
+    return round(seconds - rest, 9) if rest < min(1.5 * period, seconds) else seconds
 
 
 def _has_slow_channels(epochs: mne.BaseEpochs, names: list[str]) -> bool:

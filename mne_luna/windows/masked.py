@@ -25,10 +25,11 @@ class MaskedWindows(EpochWindows):
     """The model loses each patch that touches the (epochs, placed channels, samples) ``hidden``."""
 
     def __init__(self, epochs: mne.BaseEpochs, options: Windowing, hidden: np.ndarray) -> None:
-        super().__init__(epochs, options)
+        super().__init__(epochs, replace(options, window=hidden.shape[-1] / epochs.info["sfreq"]))
         patches, positions = patch_of_samples(hidden.shape[-1], self.sfreq), self.channels.positions
         self._hidden, self._starts = hidden, np.flatnonzero(np.diff(patches, prepend=-1))
         self.n_patches = len(self._starts)  # the last one may reach past the end
+        self.n_recorded = self.n_samples
         self._levels = np.zeros(hidden.shape[:2])
         self._to_own_rate = _resampler(self.n_samples, len(patches), self.sfreq)
         distances = np.linalg.norm(positions[:, None] - positions, axis=-1)

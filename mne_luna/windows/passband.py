@@ -3,6 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
+import mne
+import numpy as np
+from scipy import signal
+
+from .edf_header import recorded_band
+
 HIGHPASS = 0.1
 LOWPASS = 75.0
 # The scalp gives so little EEG above this that a recording at 128 Hz can stand in for any.
@@ -35,6 +41,43 @@ def as_band(passband: Any) -> Band | None:
             f"{passband!r}."
         )
     return band
+
+
+def held_band(inst: Any, picks: np.ndarray) -> Band:
+    """Return the band of some channels, without an edge that their signals refute.
+
+    MNE gives all channels the narrowest filter in an EDF file, such as an EMG's or a breathing
+    belt's, and loaded Epochs and converted files no longer say whose it was.
+    """
+    low, high = recorded_band(inst, picks)
+    sfreq, seconds = inst.info["sfreq"], min(len(inst.times) / inst.info["sfreq"], 10)
+    # No amplifier has such edges for EEG, and filters that were applied since are steep.
+    doubt_low, doubt_high = low >= max(3, 6 / seconds), high <= min(20, sfreq / 6)
+    if not (doubt_low or doubt_high):
+        return Band(low, high)
+    if isinstance(inst, mne.io.BaseRaw):
+        start = max(0, inst.n_times // 2 - round(5 * sfreq))
+        data = inst.get_data(picks, start, start + round(10 * sfreq), verbose="error")
+    else:
+        data = inst.get_data(picks) if isinstance(inst, mne.Evoked) else inst[:8].get_data(picks)
+    frequencies, power = signal.periodogram(np.nan_to_num(data), sfreq, "hann")
+
+    def level(start: float, stop: float) -> float:
+        some = power[..., (frequencies > start) & (frequencies <= stop)]
+        return float(np.median(some.mean(-1))) if some.size else np.nan
+
+    if doubt_low and level(0, low / 3) > 0.1 * level(low, 2 * low):
+        low = 0.0
+    if doubt_high and level(2 * high + 4, 3 * high + 8) > 1e-4 * level(high / 2, high + 1):
+        high = np.inf
+    return Band(low, high)
+
+
+def usual_band(bands: list[Band]) -> Band:
+    """Return what all have but the narrowest tenth; of four or more, at least but the narrowest."""
+    n_odd = max(1, len(bands) // 10) if len(bands) >= 4 else 0
+    lows, highs = np.sort(bands, axis=0).T.tolist()
+    return Band(lows[-1 - n_odd], highs[n_odd])
 
 
 def lacks(own: Band, wanted: Band) -> bool:

@@ -102,15 +102,15 @@ class RawWindows(Windows[RawBlock]):
 
     def _prepare_clean(self, data: np.ndarray, first: int, rows: np.ndarray) -> Batch:
         """Prepare windows from finite data that begin at sample ``first``."""
-        length = round(self.n_samples * self._ratio)
+        length = round(self.n_recorded * self._ratio)
         stops = np.minimum(self._first[rows] + length, self._stop[rows])
         ends = np.column_stack([self._first[rows], stops]) - first
         data, flat = self._derive(data, lambda x: np.array([find_flat(x[:, a:b]) for a, b in ends]))
         starts = self._starts[rows]
         offsets = np.rint((starts - starts[0]) / self._ratio).astype(int)
-        filtered = self.filter(data, starts[0] - first, offsets[-1] + self.n_samples)
+        filtered = self.filter(data, starts[0] - first, offsets[-1] + self.n_recorded)
         alive = ~flat.all(1)
-        views = np.lib.stride_tricks.sliding_window_view(filtered, self.n_samples, axis=1)
+        views = np.lib.stride_tricks.sliding_window_view(filtered, self.n_recorded, axis=1)
         signals = np.ascontiguousarray(views.transpose(1, 0, 2)[offsets[alive]])
         return self._batch(rows[alive], signals, flat[alive])
 

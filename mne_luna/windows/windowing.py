@@ -36,6 +36,7 @@ class Windowing:
     onsets: np.ndarray | None = None  # a Raw's windows lie at these ascending times, not on a grid
     tmin: float | None = None  # where a window starts, if it is tied to an event
     bad_targets: Collection[str] = ()  # BAD annotations that are labels, and so reject nothing
+    trim: bool = False  # whether to drop what is left after the last whole patch
 
     def __post_init__(self) -> None:
         # A slip here must stop a job at once, not be a reason to skip every recording.

@@ -19,7 +19,7 @@ from ..inference.queries import QueryMaps, attend_to_windows
 from ..io import Data, Filter, Selection
 from ..io.faults import UnusableError, reading_faults
 from ..io.recording import ENTITIES, Recording
-from ..model.config import PATCH_SAMPLES, SFREQ
+from ..model.config import PATCH_SAMPLES, SFREQ, count_patches
 from ..model.luna import Luna
 from ..model.pooling import Pool, segment_edges
 from ..runtime.runner import Runner
@@ -93,13 +93,15 @@ def embed_files(
     check_flag("report", report)
     selection = Selection(data, (subjects, sessions, tasks, acquisitions, runs))
     if all(one.is_bids for one in selection.recordings):  # a file of epochs has its own length
-        segment_edges(pool, round(options.seconds * SFREQ) // PATCH_SAMPLES)
+        segment_edges(pool, count_patches(options.seconds))
     results = Results(selection, out, SUFFIX, overwrite)
     runner = Runner(model, device, precision, results.folder.ranks, batch_size=batch_size)
     names = None if events is None else [str(name) for name in np.atleast_1d(events)]
     settings = {"job": "embeddings", **options.describe(), "model_sha256": runner.digest}
     settings |= {"step": step or options.seconds, "events": names, "event_column": event_column}
     settings |= {"tmin": tmin, "reject_by_annotation": reject_by_annotation, "pool": pool}
+    if round(options.seconds * SFREQ) % PATCH_SAMPLES:  # so never among the trimmed rows of 0.1.0
+        settings["last_patch"] = "filled"
 
     def open_windows(recording: Recording, inst: Instance) -> Windows:
         if names:

@@ -121,7 +121,7 @@ def pretrain(
     given = locals()
     options, augmentation = options_in(given, TrainingOptions), options_in(given, Augmentation)
     check_fraction("dropout", dropout)
-    job = TrainingJob(given, Windowing(picks, montage, reference, window))
+    job = TrainingJob(given, Windowing(picks, montage, reference, window, trim=True))
     for one in filter(is_for_testing, job.subjects):
         job.selection.skipped[one.name] = "The table of labels keeps it for testing."
         del job.plans[one]

@@ -18,6 +18,7 @@ from ..runtime.runner import Runner
 from ..utils.files import (
     RESULT_PLACES,
     PathLike,
+    atomic_write,
     checksum,
     read_sidecar,
     remove_leftovers,
@@ -25,7 +26,7 @@ from ..utils.files import (
 )
 from ..utils.logs import holding_log_level, progress_bar
 from ..windows import Instance
-from .folder import DESCRIPTION, REPORT, Contents, OutputFolder
+from .folder import DESCRIPTION, REPORT, SKIPPED, Contents, OutputFolder
 
 FORMAT_VERSION = 1
 
@@ -93,7 +94,17 @@ class Results:
             "SourceDatasets": sources,
         }
         folder.begin(settings, description)
+        self._hide_from_validator()
         return pending
+
+    def _hide_from_validator(self) -> None:
+        """List the files that BIDS has no names for, after any lines of the user's."""
+        path, stem = self.folder.path / ".bidsignore", self.suffix.rpartition(".")[0]
+        place = "/" if stem.endswith("_events") else ""  # it knows events, below a subject
+        own = path.read_bytes().splitlines() if path.exists() else []
+        lines = [name.encode() for name in (REPORT, SKIPPED, f"{place}*{stem}.*")]
+        with atomic_write(path, overwrite=True) as scratch:
+            scratch.write_bytes(b"\n".join(dict.fromkeys([*own, *lines])) + b"\n")
 
     def _refuse_second_results(self, pending: dict[str, Recording]) -> None:
         """A file's result is named after the folder that was passed, which may have changed."""

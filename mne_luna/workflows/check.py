@@ -1,0 +1,124 @@
+"""Whether a model's weights and a device work, as far as one recording can tell."""
+
+import os
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from mne.utils import verbose
+
+from ..channels import Montage, Picks
+from ..io import Selection
+from ..io.faults import UnusableError, reading_faults
+from ..model.losses import reconstruction_losses
+from ..model.luna import Luna
+from ..runtime.runner import Runner
+from ..training.pretraining import half_hidden
+from ..utils.docs import fill_doc
+from ..utils.files import PathLike
+from ..windows import Batch, Instance, Windowing
+from ..windows.batch import rebatch
+
+MAX_WINDOWS = 32
+# Untrained and misread networks stay above 1.
+MAX_LOSS_RATIO = 0.95
+MAX_DEVICE_ERROR = 1e-3
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """What :func:`check` found. Print it for a verdict.
+
+    Attributes
+    ----------
+    n_windows : int
+        The windows that were tried.
+    masked_loss, zero_loss : float
+        The model's error on hidden patches, and the error of predicting zero for them.
+    device : str
+        Where the model ran.
+    device_error : float
+        The median relative difference of its latents there from those of plain torch on the CPU.
+    """
+
+    n_windows: int
+    masked_loss: float
+    zero_loss: float
+    device: str
+    device_error: float
+
+    @property
+    def passed(self) -> bool:
+        """Whether the model beats zero, and the device agrees with the CPU."""
+        return self._fills_in and self.device_error < MAX_DEVICE_ERROR
+
+    @property
+    def _fills_in(self) -> bool:
+        return self.masked_loss < MAX_LOSS_RATIO * self.zero_loss
+
+    def __repr__(self) -> str:
+        weights = (
+            "The model has learnt to fill in EEG like this."
+            if self._fills_in
+            else "The model does not fill in these data. If they are clean EEG, try "
+            "reference='tcp'; if that fails too, please report that the weights may be misread."
+        )
+        agrees = self.device_error < MAX_DEVICE_ERROR
+        device = "They agree." if agrees else "That is too much: please report it."
+        return (
+            f"With half of the patches hidden in {self.n_windows} windows, the masked loss is "
+            f"{self.masked_loss:.3f}. Predicting zero gives {self.zero_loss:.3f}. {weights}\n"
+            f"Our results on {self.device} differ from those of plain torch on the CPU by "
+            f"{self.device_error:.0e}. {device}"
+        )
+
+
+@fill_doc
+@verbose
+def check(
+    inst: Instance | PathLike,
+    model: PathLike | Luna = "base",
+    *,
+    picks: Picks = None,
+    montage: Montage | None = None,
+    reference: str | None = None,
+    device: str | torch.device = "auto",
+    verbose: bool | str | int | None = None,
+) -> Check:
+    """Test a pretrained model, and the device that runs it, on the start of a recording.
+
+    Parameters
+    ----------
+    inst : mne.io.Raw | mne.Epochs | path-like
+        The EEG, or its file. Of a folder, the first recording is taken.
+
+    Returns
+    -------
+    check : Check
+        The figures, and whether they ``passed``.
+    """
+    options, runner = Windowing(picks, montage, reference, trim=True), Runner(model, device)
+    if isinstance(inst, str | os.PathLike):
+        try:
+            with reading_faults():
+                inst = Selection(Path(inst), [None] * 5).recordings[0].read()
+        except UnusableError as error:
+            raise ValueError(f"{inst} cannot be used. {error}") from None
+    assert not isinstance(inst, str | os.PathLike)
+    windows = Batch.joined([*islice(rebatch(options.open(inst).batches(), 1), MAX_WINDOWS)])
+    pieces = [*rebatch([half_hidden(windows, np.random.default_rng(0))], 4)]
+
+    def losses(batch: Batch) -> torch.Tensor:
+        inputs = batch.signals, batch.positions, batch.mask, batch.name_rows[0]
+        guess = runner.network.reconstruct(*inputs)[0]
+        both = [reconstruction_losses(x, batch.signals, batch.mask)[0] for x in (guess, 0 * guess)]
+        return torch.stack(both).expand(len(batch), -1)
+
+    masked, zero = np.vstack([x for _, x in runner.map(losses, pieces, lambda x: x)]).mean(0)
+    ((_, latent),) = runner.map(lambda x: runner.encode(x).latent, pieces[:1], lambda x: x)
+    with torch.no_grad():
+        plain = Runner(model, "cpu").network.encode(pieces[0].signals, pieces[0].positions).numpy()
+    gap = np.median(np.linalg.norm(latent - plain, axis=-1) / np.linalg.norm(plain, axis=-1))
+    return Check(len(windows), float(masked), float(zero), str(runner.device), float(gap))
