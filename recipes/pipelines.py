@@ -94,7 +94,9 @@ def xdawn(x, info):
     x = mne.filter.resample(x, down=info["sfreq"] / 64, verbose="error")
 
     def decode(training, test, y, groups):
-        steps = make_pipeline(XdawnCovariances(min(4, x.shape[1] // 2), estimator="oas"), TangentSpace())
+        steps = make_pipeline(
+            XdawnCovariances(min(4, x.shape[1] // 2), estimator="oas"), TangentSpace()
+        )
         return logistic(steps.fit(x[training], y[training]).transform(x), training, test, y, groups)
 
     return decode
@@ -128,6 +130,7 @@ def eegnet(x, info, max_passes=100, patience=15):
         weights = 1 / codes[training].bincount()
         torch.manual_seed(0)
         model = EEGNet(n_chans=x.shape[1], n_outputs=len(classes), n_times=x.shape[2])
+        model.to(memory_format=torch.channels_last)  # twice as fast on a CPU
         optimizer, best = torch.optim.AdamW(model.parameters(), 1e-3), (np.inf, 0, model)
 
         def loss(rows):

@@ -78,7 +78,7 @@ def tune(root, out, model, **options):
     return finetune(root, out, model=model, **{"frozen": True, "device": "cpu"} | options)
 
 
-def score(evaluation, metric="balanced_accuracy", method="LUNA", level="windows"):
+def score(evaluation, metric="balanced_accuracy", method="combined", level="windows"):
     return evaluation.metrics[level][method][metric]["value"]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,11 @@ def test_estimators_and_embeddings():
     assert classifier.predict_proba(epochs[:4])[:, 0] == pytest.approx(expected, abs=1e-3)
     emb = mne_luna.read_embeddings(STORED / "embeddings.npz")
     assert emb.channels.ch_names == NAMES and emb.metadata["y"].tolist() == y[:4].tolist()
-    assert_same_rows(emb, mne_luna.embed(epochs[:4], STORED / "classifier.safetensors"))
+    assert emb.times[-1, 1] == 0.9375  # that release dropped the rest
+    features = mne_luna.LunaTransformer(STORED / "classifier.safetensors", pool=1).fit(epochs)
+    features.conditions_ = replace(features.conditions_, trimmed=True)
+    assert_same_rows(emb, features.transform(epochs[:4]))
+    assert classifier.features == "luna" and classifier.weights_ == {"luna": 1}
 
     regressor = mne_luna.read_estimator(STORED / "regressor.safetensors")
     assert regressor.predict(epochs[:4]) == pytest.approx(EXPECTED["regressor"], abs=1e-3)
@@ -115,3 +120,12 @@ def test_a_paused_run_does_not_go_on_with_other_labels(restore, study):
     path.write_text(path.read_text().replace("left", "right", 1))
     with pytest.raises(ValueError, match="digest_of_data_and_split"):
         mne_luna.finetune(study, folder, model=MODEL, resume=True, **FINETUNING)
+
+
+def test_trimmed_embeddings_are_not_mixed_with_whole_ones(restore, study):
+    path = (folder := restore("embedded")) / "dataset_description.json"
+    description = json.loads(path.read_text())
+    description["mne_luna"] |= {"window": 2.0, "step": 2.0}
+    path.write_text(json.dumps(description))
+    with pytest.raises(ValueError, match="last_patch"):
+        mne_luna.embed_files(study, folder, MODEL, window=2)

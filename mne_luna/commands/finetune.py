@@ -34,21 +34,27 @@ Examples:
 @option("--folds", "Cross-validate.  [default: test on a fifth of the subjects]", int)
 @option("--splits", "A table of participant_id and split.", metavar="FILE")
 @shared.dataset_options
-@flag("--frozen", "Fit only a linear probe; the encoder runs once.")
-@setting("--pool", "The probe's time segments: auto, mean or a number.", Defaults.pool)
-@option("--learning-rate", "The peak learning rate of the heads.", Defaults.learning_rate)
+@option("--permutations", "Fit to so many permutations of the labels, for a p-value.", 0)
+@list_option(
+    "--features", "NAME,...", "Any of luna, spectrum, covariance, waveform.  [default: all]"
+)
+@flag("--align", "Take out each subject's mean; for labels that vary within subjects.")
+@flag("--frozen", "Leave the network as it is; it then runs only once.")
+@setting("--pool", "LUNA's time segments: auto, mean or a number.", Defaults.pool)
+@setting("--tune", "What is trained: all, lora, or a number of last blocks.", Defaults.tune)
+@option("--learning-rate", "[default: 1e-4 for the released sizes, else 1e-3]", float)
 @option("--max-passes", "The length of the schedule.", Defaults.max_passes, type=float)
 @option("--patience", "Passes without progress before stopping.", Defaults.patience)
 @option("--batch-size", "Windows in a batch, on each rank.", Defaults.batch_size)
-@option("--layer-decay", "[default: 0.5 for base, else 0.8]", float)
+@option("--layer-decay", "[default: 0.5 for base, 0.8 for large and huge, else 1]", float)
 @option("--drop-path", "[default: 0.1; for huge, 0.2]", float)
 @setting("--min-channels", "The least in a random subset; none takes all.", Defaults.min_channels)
 @setting("--class-weight", "balanced counts each class the same; or none.", Defaults.class_weight)
-@option("--refit/--no-refit", "Fit the probe again with the validation set.", Defaults.refit)
+@option("--refit/--no-refit", "Fit the linear models on the validation set too.", Defaults.refit)
 @option("--seed", "Sets the split, the heads and the batches.", Defaults.seed)
 @shared.training_options
 def finetune(**options: Any) -> None:
-    """Fine-tune LUNA on labelled recordings, and score it beside simple baselines."""
+    """Fit a decoder on labelled recordings, and score it on other subjects."""
     arguments = shared.to_arguments(options, by_root=True)
     if "classes" in arguments:
         arguments["classes"] = _parse_classes(arguments["classes"])

@@ -18,6 +18,7 @@ Examples:
 @click.argument("model")
 @shared.option("--out", "The folder for the tables.", "predictions", metavar="DIR")
 @shared.channel_options("picks", "montage")
+@shared.flag("--allow-other-electrodes", "Take recordings with none of the training electrodes.")
 @shared.device_options("auto")
 @shared.recording_options
 def predict(**options: Any) -> None:

@@ -1,11 +1,12 @@
 """Random changes to windows, as if they were from other montages and of other lengths."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..model.config import PATCH_SAMPLES, PATCH_SECONDS
 from ..utils.checks import check_count, check_fraction, check_positive
+from ..windows.batch import Batch, standardise
 
 # Clinical pairs run from front to back, and from left to right.
 _ANODE_SIDE = np.array([-0.4, 1.0, 0.0], np.float32)
@@ -15,11 +16,13 @@ Window = tuple[np.ndarray, ...]  # signals, scales, positions and bipolar, as in
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The options of ``pretrain`` with these names; the defaults change nothing."""
+    """The options of ``pretrain`` with these names, and two of fine-tuning; by default, nothing."""
 
     min_channels: int | None = None
     min_seconds: float | None = None
     bipolar: float = 0.0
+    shift: float = 0.0  # the most that a window is moved in time, as a share of its length
+    noise: float = 0.0  # the usual size of another window that is added, against its own
 
     def __post_init__(self) -> None:
         check_count("min_channels", self.min_channels, optional=True)
@@ -50,6 +53,20 @@ class Augmentation:
         if rng.random() < self.bipolar and np.sum(window[3] == 0) > 1:
             return _paired(window, chosen, rng)
         return tuple(x[chosen] for x in window)
+
+    def disturbed(self, batch: Batch, rng: np.random.Generator) -> Batch:
+        """Move each window a little, and add the background of another."""
+        if not (self.shift or self.noise):
+            return batch
+        n_windows, _, n_samples = batch.signals.shape
+        most = round(self.shift * n_samples)
+        sizes = batch.scales / np.sqrt(np.square(batch.scales).mean(1, keepdims=True) + 1e-36)
+        own = batch.signals * sizes[..., None]
+        others = np.roll(own, (1, rng.integers(n_samples)), (0, 2))  # so that no response lines up
+        signals = np.array([np.roll(x, rng.integers(-most, most + 1), -1) for x in own])
+        signals += others * (self.noise * rng.standard_normal((n_windows, 1, 1), np.float32))
+        standardise(signals, batch.scales == 0)
+        return replace(batch, signals=signals)
 
 
 def _paired(window: Window, chosen: np.ndarray, rng: np.random.Generator) -> Window:

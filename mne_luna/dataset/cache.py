@@ -38,6 +38,7 @@ class Entry:
     digest: str  # of the windows, which tells a resumed run that its data are the same
     signals: str  # the same for copies of a recording, whatever their sidecars say
     conditions: Conditions
+    setup: dict[str, list[str]]
     notes: list[str]
 
     def read(self, index: int) -> tuple[np.ndarray, ...]:
@@ -74,7 +75,8 @@ def find_entry(folder: Path, recording: Recording, options: Windowing) -> Entry 
         return None
     conditions = Conditions.from_dict(about["conditions"])
     digests = about["digest"], about["signals"] or about["digest"]
-    return Entry(str(data), tuple(about["shape"]), *digests, conditions, about["notes"])
+    remarks = about["setup"], about["notes"]
+    return Entry(str(data), tuple(about["shape"]), *digests, conditions, *remarks)
 
 
 def make_entry(folder: Path, recording: Recording, options: Windowing) -> Entry:
@@ -129,6 +131,7 @@ def _write_entry(path: Path, recording: Recording, options: Windowing) -> None:
         "signals": signals,
         "conditions": conditions.to_dict(),
         "stamps": recording.stamps(raw) | stamps,
+        "setup": windows.setup(),
         "notes": notes,
     }
     data = data.replace(path.with_suffix(f".{about['digest']}.bin"))

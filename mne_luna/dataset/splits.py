@@ -1,15 +1,18 @@
 """Dividing windows into training, validation and test, so that no subject is in two of them."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ..utils.checks import listing
 from .windowset import WindowSet
 
 LABELLED_SHARE = 0.2  # of the subjects
 UNLABELLED_SHARE = 0.1  # of the windows
+INNER_FOLDS = 5
 
 
 class Split(NamedTuple):
@@ -21,10 +24,21 @@ class Split(NamedTuple):
 
 
 class Splitter:
-    """Splits by subject. One subject alone is split by run if the classes allow, else in time."""
+    """Splits by subject. One subject alone is split by run if the classes allow, else in time.
 
-    def __init__(self, windows: WindowSet, seed: int) -> None:
+    Windows without onsets may come with each one's ``rank`` in time, and with a function that tells
+    which are ``sharing`` samples with some held ones.
+    """
+
+    def __init__(
+        self,
+        windows: WindowSet,
+        seed: int,
+        rank: np.ndarray | None = None,
+        sharing: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> None:
         self.windows, self.seed, self.everything = windows, seed, np.arange(len(windows))
+        self._rank, self._sharing = self.everything if rank is None else rank, sharing
         self.by: set[str] = set()  # "person", "run" or "time", as metrics.json calls them
         # Copies of a recording are one run.
         self._runs = np.unique([entry.signals for entry in windows.entries], return_inverse=True)[1]
@@ -32,7 +46,11 @@ class Splitter:
     def with_validation(self, rows: np.ndarray, test: np.ndarray | None = None) -> Split:
         """Return a split whose validation set is taken from these windows."""
         test = rows[:0] if test is None else test
-        return Split(*self._set_aside(rows, self._hold_out(rows)), test)
+        kept, held = self._set_aside(rows, self._hold_out(rows))
+        n_classes = [len(np.unique(self.windows.strata[some])) for some in (kept, rows)]
+        if self._sharing and (2 * len(kept) < len(rows) - len(held) or np.diff(n_classes)):
+            return Split(rows, rows[:0], test)  # they overlap too much to hold some out
+        return Split(kept, held, test)
 
     def with_test(self, test: np.ndarray | None = None) -> Split:
         """Return a split of all windows; ``test`` marks those to test on, by default a fifth."""
@@ -53,13 +71,28 @@ class Splitter:
         split = Split(*(np.flatnonzero(places[windows.recording] == place) for place in range(3)))
         return split if len(split.validation) else self.with_validation(split.training, split.test)
 
-    def deal(self, n_folds: int) -> np.ndarray:
-        """Return each window's fold."""
+    def inner_folds(self, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return masks of some windows to fit on and to hold out, for choosing settings."""
+        inner, n_subjects = copy.copy(self), len(np.unique(self.windows.subject[rows]))
+        inner.by = set()
+        if n_subjects > 1:
+            dealt = inner.deal(min(INNER_FOLDS, n_subjects), rows)
+        elif len(self.windows.subjects) == 1:
+            dealt = inner.deal(INNER_FOLDS, rows)
+        else:
+            dealt = self._in_time(deal_blocks, rows, INNER_FOLDS)
+        masks = (dealt == fold for fold in np.unique(dealt))
+        folds = [(np.isin(rows, self._set_aside(rows, held)[0]), held) for held in masks]
+        return folds if all(fitted.sum() > 1 for fitted, _ in folds) else []
+
+    def deal(self, n_folds: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """Return the fold of each window, or of some."""
         from sklearn.model_selection import StratifiedGroupKFold
 
-        strata = self.windows.strata
-        if (groups := self._groups(self.everything, least=n_folds)) is None:
-            return deal_blocks(strata, n_folds)
+        rows = self.everything if rows is None else rows
+        strata = self.windows.strata[rows]
+        if (groups := self._groups(rows, least=n_folds)) is None:
+            return self._in_time(deal_blocks, rows, n_folds)
         names, groups = np.unique(groups, return_inverse=True)
         if n_folds > len(names):
             raise ValueError(f"folds={n_folds} is more than the {len(names)} subjects. Pass fewer.")
@@ -94,17 +127,42 @@ class Splitter:
         is_labelled = self.windows.label is not None
         share = LABELLED_SHARE if is_labelled else UNLABELLED_SHARE
         if groups is None:
-            return hold_out_blocks(strata, share)
+            return self._in_time(hold_out_blocks, rows, share)
         return hold_out_groups(groups, strata, share, self.seed, by_size=not is_labelled)
+
+    def _in_time(self, divide: Callable, rows: np.ndarray, amount: float) -> np.ndarray:
+        order = np.argsort(self._rank[rows])
+        return divide(self.windows.strata[rows[order]], amount)[np.argsort(order)]
 
     def _set_aside(self, rows: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the windows that are not held and share no sample with those, and the held."""
         windows, kept = self.windows, ~held
-        if len(windows.subjects) == 1 and len(rows):
+        if self._sharing:
+            kept &= ~self._sharing(np.isin(self.everything, rows[held]))[rows]
+        elif len(windows.subjects) == 1 and len(rows):
             runs = self._runs[windows.recording[rows]]
             length = windows.entries[0].conditions.duration
             kept &= ~overlapping(runs, windows.onset[rows], length, held)
         return rows[kept], rows[held]
+
+
+def check_splits(windows: WindowSet, splits: Sequence[Split]) -> None:
+    """Refuse a split that has nothing to test on, or a class that it cannot learn."""
+    classes = windows.targets.names if windows.targets.kind == "classes" else []
+    for number, split in enumerate(splits, start=1):
+        where = f" in fold {number}" * (len(splits) > 1)
+        trained = np.unique(windows.strata[split.training])
+        if absent := [name for code, name in enumerate(classes) if code not in trained]:
+            raise ValueError(
+                f"The training set{where} has no window of {listing(absent)}. Merge or leave out "
+                "rare classes with classes=; if their events are short, pass a shorter window=; "
+                "or use another split."
+            )
+        if not (len(trained) and len(split.test)):
+            raise ValueError(
+                f"There are too few subjects or windows for a training and a test set{where}: "
+                "each class needs at least two subjects. Pass more data, or fewer classes=."
+            )
 
 
 def hold_out_groups(

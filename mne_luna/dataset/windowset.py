@@ -22,8 +22,8 @@ class MemoryEntry:
 
     digest = signals = ""
 
-    def __init__(self, batch: Batch, conditions: Conditions) -> None:
-        self.shape, self.conditions = batch.signals.shape, conditions
+    def __init__(self, batch: Batch, conditions: Conditions, setup: dict[str, list[str]]) -> None:
+        self.shape, self.conditions, self.setup = batch.signals.shape, conditions, setup
         self._arrays = batch.signals, batch.scales, batch.positions, batch.bipolar
 
     def read(self, index: int) -> Window:
@@ -76,6 +76,12 @@ class WindowSet:
         if (y := self.label) is None or y.dtype.kind == "f":
             return np.zeros(len(self), np.int8)
         return y if y.ndim == 1 else y.any(1) * (np.where(y, y.sum(0), np.inf).argmin(1) + 1)
+
+    def label_is_constant_in(self, unit: np.ndarray) -> np.ndarray:
+        """Tell of each subject or recording, given for each window, whether it has one label."""
+        _, first, index = np.unique(unit, return_index=True, return_inverse=True)
+        differs = (self.label != self.label[first][index]).reshape(len(self), -1).any(1)
+        return np.bincount(index, differs) == 0
 
     def weights(self, rows: np.ndarray, *, balanced: bool) -> np.ndarray:
         """Return how much each entry of some windows' labels counts; 1 on average."""

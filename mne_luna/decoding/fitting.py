@@ -1,139 +1,181 @@
 """From a pretrained network and labelled windows to a predictor."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from mne.utils import logger
+from torch import Tensor
 
-from ..dataset import Split, WindowSet
-from ..dataset.sampling import at_most
-from ..model.config import PATCH_SAMPLES
+from ..dataset import Split, Splitter, WindowSet
+from ..model.config import LunaConfig
 from ..model.luna import Luna
-from ..model.pooling import pool_latent, segment_edges
 from ..runtime.devices import own_random_numbers, usual_torch_state
 from ..runtime.runner import Runner
 from ..training.finetuning import Finetuning
 from ..training.loop import Run
-from ..training.options import FinetuningOptions
+from ..training.options import LUNA, FinetuningOptions
 from ..training.records import Records
-from ..windows import Batch
-from .features import LUNA, FeatureSet, luna_features
+from .combination import COMBINED, PORTABLE, PORTABLE_VIEWS, Combination, Probe, kind_of, shares_of
+from .features import Features, extract, tuned_luna
+from .features.scaling import aligned
 from .predictor import Predictor
-from .probe import Probe, Prober
+from .probing import Prober, Probes, Sample, truth_of
+from .stacking import Stack, Truth
 
-MAX_PROBE_WINDOWS = 50_000
-# Beyond so many windows, more add little to validation, or to a probe that starts off training.
-ENOUGH_WINDOWS = 10_000
+# With so many validation windows, those say how much a fine-tuned network should count.
+ENOUGH_TO_WEIGH = 200
+
+Methods = dict[str, Collection[str]]  # the sets of features in each stack
 
 
-def probe_limit(options: FinetuningOptions) -> int:
-    """Return the most training windows that the probe is fitted on."""
-    return MAX_PROBE_WINDOWS if options.frozen else ENOUGH_WINDOWS
+class Fitted(NamedTuple):
+    """A predictor, and the other ways to combine its features that it is compared with."""
+
+    predictor: Predictor
+    methods: Combination  # of the frozen network's features; or, if it was tuned, of its outputs
+    log: np.ndarray | None
 
 
 @usual_torch_state()
 def fit(
-    windows: WindowSet,
+    splitter: Splitter,
     split: Split,
     options: FinetuningOptions,
     runner: Runner,
-    features: FeatureSet | None = None,
+    sample: Sample | None = None,
+    methods: Methods | None = None,
     folder: Path | None = None,
-) -> Predictor:
-    """Fit a linear probe on the runner's network; then, from there, train a copy of it all.
+) -> Fitted:
+    """Fit a linear model on each view, fine-tune the network if that helps, and weigh them all.
 
-    ``features`` may hold what that network gives. Training can be resumed if it has a ``folder``.
+    ``sample`` may hold the features. Training can be resumed if it has a ``folder``.
     """
-    features, records = features or luna_features(runner, windows, options.pool), Records(folder)
-    sample = Sample(features, windows, split, options, runner)
-    windows, targets = replace(windows, targets=sample.targets), sample.targets
-    probe, width = sample.probe(is_final=options.frozen), runner.network.config.latent_width
+    windows, seen, records = splitter.windows, np.union1d(*split[:2]), Records(folder)
+    check_alignment(windows, options)
+    windows = replace(windows, targets=windows.targets.scaled_to(windows.label[seen]))
+    sample = sample or Sample(windows, seen, options.kinds, options, runner)
+    methods = {COMBINED: options.kinds, **(methods or {})}
+    rows = np.intersect1d(sample.rows, seen if options.refit else split.training)
+    truth, kinds = truth_of(windows, rows, options), set().union(*methods.values())
+    probes = runner.ranks.on_first(
+        lambda: Prober(sample, rows, splitter.inner_folds(rows)).fit(truth, kinds)
+    )
+    fitted = combine(sample, probes, truth, methods)
+    network = partial(_with_heads, runner.network, probes.each.get(LUNA), truth.n_outputs)
+    tuned, held = None, np.intersect1d(sample.rows, split.validation)
+    if LUNA in options.kinds and not options.frozen and len(held):
+        if options.refit:
+            outputs = {name: x[rows.searchsorted(held)] for name, x in probes.held_out.items()}
+        else:
+            outputs = fitted.outputs(sample.features(held), windows.subject[held])
+        validation = truth_of(windows, held, options)
+        rival = float(validation.loss(outputs[LUNA]))
+        with own_random_numbers(options.seed, runner.device):
+            start, own = network(records.stored_config()), split._replace(validation=held)
+            task = Finetuning(start, windows, own, options, runner.ranks.size, rival)
+            tuned = _train(Run(task, runner, records))
+        logits = _outputs_of(runner.of(tuned), windows, held, align=options.align)
+        loss = float(validation.loss(logits))
+        logger.info(f"LUNA's validation loss is {rival:.3f} frozen, and {loss:.3f} fine-tuned")
+        if loss < rival:
+            stacks = fitted.stacks
+            if len(held) >= ENOUGH_TO_WEIGH:
+                stacks = _weighed_again(
+                    stacks, probes.held_out, truth, outputs | {LUNA: logits}, validation
+                )
+            others = {name: probe for name, probe in probes.each.items() if name != LUNA}
+            shares = shares_of(stacks[COMBINED], outputs | {LUNA: logits})
+            fitted = replace(fitted, probes=others, stacks=stacks, shares=shares)
+        else:
+            tuned = None
     with own_random_numbers(options.seed, runner.device):
-        model = runner.network.with_classifier(len(targets.names), len(probe.centre) // width)
-        _set_readout(model, probe)
-        assert model.classifier is not None
-        torch.nn.init.zeros_(model.classifier.mlp.fc2.weight)  # so that it starts as the probe
-        if not options.frozen:
-            split = split._replace(validation=sample.rows[sample.held])
-            task = Finetuning(model, windows, split, options, runner.ranks.size)
-            is_probe = _train(Run(task, runner, records)) == 0
-            if sample.refits:
-                _set_readout(model, sample.refitted(probe, None if is_probe else model))
-    predictor = Predictor(model.eval(), targets, windows.conditions)
-    predictor.probe, predictor.log = probe if options.frozen else None, records.log()
-    return predictor
+        model = tuned or _with_probe(network(), probes.each.get(LUNA))
+    predictor = Predictor(model.eval(), windows.targets, windows.conditions)
+    if options.kinds != [LUNA] or options.align:
+        predictor.combination = fitted.only([COMBINED, PORTABLE, *{LUNA} & {*options.kinds}])
+    predictor.is_tuned = tuned is not None
+    return Fitted(predictor, fitted, records.log())
 
 
-class Sample:
-    """The features of the training and validation windows that a linear probe is fitted on."""
+def combine(sample: Sample, probes: Probes, truth: Truth, methods: Methods) -> Combination:
+    """Weigh the probes for each method, and for the montages that only some of them suit."""
+    outputs, align = probes.held_out, sample.align
+    views = {k: tuple(v for v in outputs if kind_of(v) in kinds) for k, kinds in methods.items()}
+    views[PORTABLE] = tuple(view for view in views[COMBINED] if view in PORTABLE_VIEWS)
+    views[LUNA] = (LUNA,) * (LUNA in outputs)
+    found: dict[tuple[str, ...], Stack] = {} if align else {(LUNA,): Stack({LUNA: 1.0}, [0.0])}
+    for some in set(views.values()) - set(found) - {()}:
+        found[some] = Stack.fit({view: outputs[view] for view in some}, truth)
+    stacks = {name: found[some] for name, some in views.items() if some}
+    shares = shares_of(stacks[COMBINED], outputs)
+    return Combination(sample.layout, probes.each, stacks, shares, align)
 
-    def __init__(
-        self,
-        features: FeatureSet,
-        windows: WindowSet,
-        split: Split,
-        options: FinetuningOptions,
-        runner: Runner,
-    ) -> None:
-        self._windows, self._views, self._runner = windows, features.views, runner
-        self.targets = windows.targets.scaled_to(windows.label[np.union1d(*split[:2])])
-        balanced = bool(options.class_weight)
-        self._prober = Prober(replace(windows, targets=self.targets), balanced)
-        training, validation = (
-            rows[at_most(most, windows.strata[rows], options.seed, balanced=balanced)]
-            for rows, most in zip(split, (probe_limit(options), ENOUGH_WINDOWS), strict=False)
-        )
-        self.rows = np.union1d(training, validation)
-        self.held = np.isin(self.rows, validation)
-        is_small = len(split.training) + len(split.validation) <= ENOUGH_WINDOWS
-        self.refits = options.refit and is_small and bool(len(validation))
-        self._x = features.extract(windows, self.rows, runner)
 
-    @usual_torch_state()
-    def probe(self, *, is_final: bool) -> Probe:
-        """Return the probe that validation prefers; a final one may then learn from that too."""
-        best = partial(self._prober.best, refit=is_final and self.refits)
-        return self._runner.ranks.on_first(
-            lambda: best((self._x, self.rows), self.held, self._views)
+def check_alignment(windows: WindowSet, options: FinetuningOptions) -> None:
+    """Refuse to take out each subject's mean if that is where the label is."""
+    if options.align and windows.label_is_constant_in(windows.subject).mean() > 0.5:
+        raise ValueError(
+            "align=True takes out what is constant in each subject, and so it would erase this "
+            "label: most subjects have only one value of it. Leave align= out."
         )
 
-    def refitted(self, probe: Probe, model: Luna | None) -> Probe:
-        """Fit on all rows what adds to a trained model's head; or, without one, the probe again."""
-        x, offsets = self._x[:, probe.view], np.zeros(1, np.float32)
-        if model is not None:
-            runner, config = self._runner.of(model), model.config
-            edges = segment_edges(config.n_segments, self._windows.n_samples // PATCH_SAMPLES)
 
-            def outputs_and_features(batch: Batch) -> torch.Tensor:
-                assert runner.network.classifier is not None
-                latent = runner.encode(batch).latent
-                outputs = runner.network.classifier(latent).float()
-                return torch.cat([outputs, pool_latent(latent, edges)], 1)
-
-            both = FeatureSet(LUNA, outputs_and_features).extract(self._windows, self.rows, runner)
-            offsets, x = np.split(both, [config.n_classes], axis=1)
-        refit = partial(self._prober.fit, (x, self.rows), probe.penalty, offsets)
-        return self._runner.ranks.on_first(refit)
+def _weighed_again(
+    stacks: dict[str, Stack], held_out: Features, truth: Truth, outputs: Features, validation: Truth
+) -> dict[str, Stack]:
+    """Weigh a fine-tuned network against the rest of each stack, on the validation windows."""
+    stacks = dict(stacks)
+    for name, stack in stacks.items():
+        if LUNA in stack.weights and len(stack.weights) > 1:
+            rest = Stack.fit({v: held_out[v] for v in stack.weights if v != LUNA}, truth)
+            both = Stack.fit({LUNA: outputs[LUNA], "rest": rest(outputs)}, validation)
+            share = both.weights["rest"]
+            weights = {LUNA: both.weights[LUNA]} | {v: share * w for v, w in rest.weights.items()}
+            stacks[name] = Stack(weights, (both.bias + share * np.array(rest.bias)).tolist())
+    return stacks
 
 
-def _train(run: Run) -> int | None:
-    """Leave the task's model on the CPU with its best weights, and return their step."""
+def _with_heads(
+    network: Luna, probe: Probe | None, n_outputs: int, stored: LunaConfig | None = None
+) -> Luna:
+    """Return a copy of the encoder under heads that give 0, or like those of a saved run.
+
+    A start from the probe, which fits its own trials too well, would leave little to learn from.
+    """
+    n_segments = len(probe.scaler.centre) if probe else 0
+    model = network.with_classifier(n_outputs, stored.n_segments if stored else n_segments)
+    assert model.classifier is not None
+    torch.nn.init.zeros_(model.classifier.mlp.fc2.weight)
+    if probe and model.readout and model.readout.n_segments == n_segments:
+        assert probe.scaler.spread is not None
+        torch.nn.init.zeros_(model.readout.linear.weight)
+        model.readout.centre.copy_(probe.scaler.centre.flatten())
+        model.readout.spread.copy_(probe.scaler.spread.flatten())
+    return model
+
+
+def _with_probe(model: Luna, probe: Probe | None) -> Luna:
+    if probe and model.readout:
+        model.readout.linear.load_state_dict({"weight": probe.coefficients.T, "bias": probe.bias})
+    return model
+
+
+def _train(run: Run) -> Luna:
+    """Return the task's network on the CPU, with its best weights."""
     run.train()
     if not run.progress.finished:  # a signal that the program ignores has stopped it
         raise KeyboardInterrupt
-    model, best = run.task.model, run.progress.best_step
+    model = run.task.result()
     model.load_state_dict(run.ranks.on_first(partial(run.records.read_best, model)))
     model.requires_grad_().cpu().eval().zero_grad()
-    if best is not None:
-        logger.info(f"Keeping the weights of step {best}" + ", the linear probe" * (not best))
-    return best
+    return model
 
 
-def _set_readout(model: Luna, probe: Probe) -> None:
-    assert model.readout is not None
-    state = {"centre": probe.centre, "spread": probe.spread}
-    state |= {"linear.weight": probe.weight, "linear.bias": probe.bias}
-    model.readout.load_state_dict({name: torch.from_numpy(x) for name, x in state.items()})
+def _outputs_of(runner: Runner, windows: WindowSet, rows: np.ndarray, *, align: bool) -> Tensor:
+    logits = extract([tuned_luna(runner)], windows, rows, runner)[LUNA]
+    return aligned(LUNA, logits, windows.subject[rows]) if align else logits

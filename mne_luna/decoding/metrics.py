@@ -5,50 +5,89 @@ scikit-learn's own functions, to which the tests compare these, would take minut
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import stdtrit
 
 from ..utils.logs import holding_log_level
 
 N_DRAWS = 1000
 MIN_UNITS = 3  # fewer give no interval
 _CELLS = 2**22
+_RANGES = dict.fromkeys(["balanced_accuracy", "auroc", "auc_pr", "f1"], (0.0, 1.0))
+_RANGES |= {"kappa": (-1.0, 1.0), "r": (-1.0, 1.0), "mae": (0.0, np.inf)}
 
 Scores = dict[str, np.ndarray]
 Scorer = Callable[[np.ndarray], Scores]
 
 
-def evaluate(
-    y: np.ndarray, predicted: np.ndarray, units: np.ndarray, centres: np.ndarray | float = 0.0
-) -> dict[str, Any]:
-    """Return each metric's ``value`` and 95 % ``interval``, or None where there is none.
+class Bootstrap:
+    """Scores of predictions of one truth, on the same draws of its units.
 
     ``y`` is (n,) classes beside (n, classes) probabilities, or else both are (n, 1) values.
     ``centres`` are then the training means, which r leaves out: across folds they move against the
     truth, so that knowing nothing would give a negative r.
     """
-    names, unit = np.unique(units, return_inverse=True)
-    own = _for_classes if y.ndim == 1 else partial(_for_values, centres=centres)
-    scorer = own(y, predicted, unit)
-    chances, n_draws = np.full(len(names), 1 / len(names)), N_DRAWS * (len(names) >= MIN_UNITS)
-    draws = np.random.default_rng(0).multinomial(len(names), chances, n_draws)
-    counts, size = np.vstack([np.ones(len(names)), draws]), max(1, _CELLS // len(y))
-    result = {}
-    quiet = warnings.catch_warnings(action="ignore", category=RuntimeWarning)  # NaN says it
-    with holding_log_level(None), quiet:
-        parts = [scorer(counts[i : i + size]) for i in range(0, len(counts), size)]
-        for name in parts[0]:
-            value, *drawn = np.concatenate([part[name] for part in parts])
-            interval = np.nanpercentile(drawn, [2.5, 97.5]) if drawn else np.array(np.nan)
-            result[name] = {
-                "value": float(value) if np.isfinite(value) else None,
-                "interval": interval.tolist() if np.isfinite(interval).all() else None,
-            }
-    return result
+
+    def __init__(
+        self,
+        y: np.ndarray,
+        units: np.ndarray,
+        centres: np.ndarray | float = 0.0,
+        *,
+        in_folds: bool = False,
+        n_draws: int = N_DRAWS,
+    ) -> None:
+        names, self._unit = np.unique(units, return_inverse=True)
+        self._y, self.main = y, "balanced_accuracy" if y.ndim == 1 else "mae"
+        self._scorer = _for_classes if y.ndim == 1 else partial(_for_values, centres=centres)
+        n_units = len(names)
+        n_draws *= n_units >= MIN_UNITS
+        draws = np.random.default_rng(0).multinomial(
+            n_units, np.full(n_units, 1 / n_units), n_draws
+        )
+        self._counts = np.vstack([np.ones(n_units), draws])
+        # Resampling a few units gives too narrow a spread. So does resampling across folds, in
+        # which each pair of units meets twice, once with each as the one that is tested.
+        few = stdtrit(n_units - 1, 0.975) / 1.96 * np.sqrt(n_units / max(1, n_units - 1))
+        self._widening = few * (np.sqrt(2) if in_folds else 1)
+
+    def draws(self, predicted: np.ndarray) -> Scores:
+        """Return each metric's value, followed by those of the draws."""
+        scorer, size = self._scorer(self._y, predicted, self._unit), max(1, _CELLS // len(self._y))
+        with _quiet():
+            parts = [scorer(self._counts[i : i + size]) for i in range(0, len(self._counts), size)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def summary(self, draws: np.ndarray, metric: str = "") -> dict[str, Any]:
+        """Return the ``value`` and the 95 % ``interval``, or None where there is none."""
+        value, interval = draws[0], np.array(np.nan)
+        if len(draws) > 1:
+            with _quiet():
+                reach = np.nanpercentile(draws[1:], [2.5, 97.5]) - value
+            interval = (value + self._widening * reach).clip(
+                *_RANGES.get(metric, (-np.inf, np.inf))
+            )
+        return {
+            "value": float(value) if np.isfinite(value) else None,
+            "interval": interval.tolist() if np.isfinite(interval).all() else None,
+        }
+
+    def scores(self, draws: Scores) -> dict[str, Any]:
+        """Return the summary of each metric."""
+        return {metric: self.summary(some, metric) for metric, some in draws.items()}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """NaN says that a score is undefined."""
+    with holding_log_level(None), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        yield
 
 
 def _for_classes(y: np.ndarray, probabilities: np.ndarray, unit: np.ndarray) -> Scorer:

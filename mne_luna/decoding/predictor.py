@@ -1,20 +1,28 @@
 """A fitted network, with all that it needs to be used on new data."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import mne
 import numpy as np
+import torch
+from torch import Tensor
 
 from ..dataset import Targets
 from ..model.luna import Luna
 from ..runtime.runner import Runner
-from ..windows import Windowing, Windows
+from ..training.options import LUNA
+from ..windows import Batch, Windowing, Windows
 from ..windows.annotations import between
 from ..windows.conditions import SLACK_SECONDS, Conditions
-from .probe import Probe
+from .combination import COMBINED, Combination, kind_of
+from .features import Features, FeatureSet, Joined, standard_sets, tuned_luna
+from .features.layout import window_levels
+from .stacking import Stack
 
 UNSCORED = "unscored"
+MIN_ALIGNED = 8  # windows of a subject; the mean of fewer would hold too much of their labels
 
 Stretches = tuple[np.ndarray, np.ndarray]  # (n, 2) starts and durations; scores, or NaN
 
@@ -26,24 +34,31 @@ class Predictor:
     network: Luna
     targets: Targets
     conditions: Conditions
+    combination: Combination | None = None  # without one, the network's outputs are the answer
     events: list[str] = field(default_factory=list)  # the names of those it was trained around
     event_column: str | None = None  # where events.tsv had them
     bad_targets: list[str] = field(default_factory=list)  # BAD annotations that it detects
-    # What fitting leaves besides, which is not stored
-    probe: Probe | None = None  # if the network is no more than this, on the frozen encoder
-    log: np.ndarray | None = None
+    aligns_recordings: bool = True  # false if each training recording had a single label
+    is_tuned: bool = False  # not stored: the network's history has it
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that files store beside the network."""
-        stored = {"targets": self.targets.to_dict(), "conditions": self.conditions.to_dict()}
-        events = {"events": self.events, "event_column": self.event_column}
-        return stored | events | {"spared": self.bad_targets}
+        stored: dict[str, Any] = {"targets": self.targets.to_dict()}
+        stored |= {"conditions": self.conditions.to_dict(), "spared": self.bad_targets}
+        if self.combination:
+            stored["combination"] = self.combination.to_dict()
+            stored["aligns_recordings"] = self.aligns_recordings
+        return stored | {"events": self.events, "event_column": self.event_column}
 
     @classmethod
-    def from_dict(cls, network: Luna, stored: dict[str, Any]) -> "Predictor":
-        """Undo :meth:`to_dict`."""
+    def from_dict(
+        cls, network: Luna, stored: dict[str, Any], tensors: Mapping[str, Tensor]
+    ) -> "Predictor":
+        """Undo :meth:`to_dict`; ``tensors`` are those of the combination."""
         parts = Targets(**stored["targets"]), Conditions.from_dict(stored["conditions"])
-        return cls(network, *parts, stored["events"], stored["event_column"], stored["spared"])
+        own = stored.get("combination") and Combination.from_dict(stored["combination"], tensors)
+        events = stored["events"], stored["event_column"], stored["spared"]
+        return cls(network, *parts, own, *events, stored.get("aligns_recordings", True))
 
     @property
     def columns(self) -> list[str]:
@@ -60,8 +75,14 @@ class Predictor:
         chosen = [scores.argmax()] if kind == "classes" else np.flatnonzero(scores > 0.5)
         return [str(self.targets.names[index]) for index in chosen]
 
-    def open(self, raw: mne.io.BaseRaw, options: Windowing) -> Windows:
+    def open(self, raw: mne.io.BaseRaw, options: Windowing, *, allow_others: bool) -> Windows:
         """Plan windows at the onsets of events, or else throughout."""
+        if self.combination and self.combination.align and not self.aligns_recordings:
+            raise ValueError(
+                "This model aligns subjects, and each of its training recordings had one label, "
+                "which aligning a single recording would erase. Give predict() the Epochs of all "
+                "of a subject's recordings, or fit it without align=."
+            )
         if self.conditions.around_events and self.conditions.tmin is None:
             raise ValueError(
                 "This model was fitted on an array, so it does not know where its trials begin. "
@@ -72,7 +93,60 @@ class Predictor:
                 "This model was trained on epochs around events, so it needs events=. If those "
                 "epochs were not tied to events, fit it with around_events=False."
             )
-        return self.conditions.open(raw, replace(options, bad_targets=self.bad_targets))
+        windows = self.conditions.open(raw, replace(options, bad_targets=self.bad_targets))
+        return self.conditions.check_electrodes(windows, allow_others=allow_others)
+
+    def run(
+        self, runner: Runner, parts: Iterable[Windows], subject: np.ndarray | None = None
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """Return the usable windows of each part, and the outputs of all.
+
+        Unless ``subject`` says whose each window is, all are of one.
+        """
+        if (combination := self.combination) is None:
+            rows, outputs = zip(*(runner.run(runner.logits, part) for part in parts), strict=True)
+            return list(rows), np.concatenate(outputs)
+        rows, found, stacks = zip(*(self._read(runner, part) for part in parts), strict=True)
+        views = {name: torch.cat([some[name] for some in found]) for name in found[0]}
+        if not combination.align:
+            return list(rows), views[COMBINED].numpy()
+        subject = np.zeros(sum(map(len, rows)), int) if subject is None else subject
+        if (least := np.unique_counts(subject).counts.min()) < MIN_ALIGNED:
+            raise ValueError(
+                f"This model aligns subjects, and needs at least {MIN_ALIGNED} windows of each, "
+                f"but one has {least}. Pass all trials of a subject at once."
+            )
+        views, ends = combination.outputs(views, subject), np.cumsum([0, *map(len, rows)])
+        each = (
+            stack({k: x[a:b] for k, x in views.items()})
+            for stack, a, b in zip(stacks, ends, ends[1:], strict=False)
+        )
+        return list(rows), torch.cat(list(each)).numpy()
+
+    def _read(self, runner: Runner, windows: Windows) -> tuple[np.ndarray, Features, Stack]:
+        """Return the usable windows with their outputs, or for aligning, their features."""
+        combination = self.combination
+        assert combination is not None
+        places = combination.layout.find(windows.derivation.electrodes, windows.channels.positions)
+        stack = combination.stack_for(places)
+        kinds = set(
+            map(kind_of, (combination.stacks[COMBINED] if combination.align else stack).weights)
+        )
+        sets = standard_sets(kinds, combination.layout, self.conditions, lambda _: places[None])
+        features = Joined([tuned_luna(runner)] * (LUNA in kinds) + sets)
+
+        def compute(batch: Batch) -> Features:
+            views = features.views(batch)
+            views = views if combination.align else {COMBINED: stack(combination.outputs(views))}
+            return views | {"scales": batch.scales}
+
+        function = Joined([FeatureSet(COMBINED, compute)])
+        rows, table = runner.run(function, windows)
+        found = function.apart(table)
+        levels = window_levels(found.pop("scales").numpy())
+        if sets:
+            combination.layout.check_unit(levels)
+        return rows, found, stack
 
     def score(
         self,
@@ -85,7 +159,7 @@ class Predictor:
         starts = onsets if onsets is not None else windows.onsets if windows else np.empty(0)
         scores = np.full((len(starts), len(self.columns)), np.nan)
         if windows:
-            rows, outputs = runner.run(runner.logits, windows)
+            (rows,), outputs = self.run(runner, [windows])
             scores[rows] = self.targets.decode(outputs)
         spans = (starts + (self.conditions.tmin or 0))[:, None] + [0, self.conditions.duration]
         if onsets is None:

@@ -22,6 +22,7 @@ from .config import RELEASED_SIZES, LunaConfig
 FORMAT_VERSION = 1
 METADATA_KEY = "mne_luna"
 
+_BESIDE = "estimator."  # the tensors that are no part of the network
 _NEVER_ZERO = (
     "in_proj_weight",
     "qkv_proj.weight",
@@ -88,9 +89,17 @@ def write_tensors(
         scratch.write_bytes(safetensors.torch.save(plain, {key: text}))
 
 
-def write_checkpoint(fname: PathLike, network: Any, *, overwrite: bool, **more: object) -> None:
+def write_checkpoint(
+    fname: PathLike,
+    network: Any,
+    *,
+    overwrite: bool,
+    beside: Mapping[str, Tensor] | None = None,
+    **more: object,
+) -> None:
     """Write a network's state, configuration and history, and what an estimator adds to them."""
     tensors = {released_name(name): tensor for name, tensor in network.state_dict().items()}
+    tensors |= {_BESIDE + name: tensor for name, tensor in (beside or {}).items()}
     about = {"format_version": FORMAT_VERSION, "config": network.config.to_dict()}
     about |= {"history": network.history, **more}
     write_tensors(fname, tensors, METADATA_KEY, about, overwrite=overwrite)
@@ -103,6 +112,8 @@ def read_checkpoint(fname: PathLike, kind: type[nn.Module]) -> tuple[Any, dict[s
         config, about = _stored_config(fname, metadata[METADATA_KEY])
     else:
         config, about = _released_config(fname, tensors), {}
+    beside = [name for name in tensors if name.startswith(_BESIDE) and "estimator" in about]
+    about["beside"] = {name.removeprefix(_BESIDE): tensors.pop(name) for name in beside}
     with torch.device("meta"):
         network = kind(config)
     state = network.state_dict()

@@ -1,5 +1,6 @@
 """The fine-tuning task: predict each window's label."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,31 +8,58 @@ import torch
 from torch import Tensor
 
 from ..dataset import Augmentation, Split, WindowSet
-from ..model.config import SIZES
 from ..model.losses import supervised_loss
 from ..model.luna import Luna
 from ..windows import Batch
+from .lora import add_adapters, merge
 from .options import FinetuningOptions
+from .records import Progress
 from .task import Task
+
+HEADS = "norm", "classifier", "readout"
+SHIFT, NOISE = 0.02, 0.5
+# When to ask whether training is getting anywhere: after this share of it, and so many steps
+VERDICT_SHARE, VERDICT_STEPS = 0.25, 30
 
 
 class Finetuning(Task):
-    """The loss of the model's outputs; training batches have a random subset of the channels."""
+    """The loss of the model's outputs, on windows that are moved and disturbed a little.
+
+    ``rival`` is the validation loss of the frozen network, which it has to beat.
+    """
 
     def __init__(
-        self, model: Luna, windows: WindowSet, split: Split, options: FinetuningOptions, ranks: int
+        self,
+        model: Luna,
+        windows: WindowSet,
+        split: Split,
+        options: FinetuningOptions,
+        n_ranks: int,
+        rival: float,
     ) -> None:
-        augmentation = Augmentation(options.min_channels)
-        super().__init__(model, windows, split, augmentation, options.training(), ranks)
-        targets, self._decay, y = windows.targets, options.layer_decay, windows.label
+        options = options.for_network(model.config)
+        augmentation = Augmentation(options.min_channels, shift=SHIFT, noise=NOISE)
+        super().__init__(model, windows, split, augmentation, options.training(), n_ranks)
+        targets, y, self._rival = windows.targets, windows.label, rival
+        self._decay = options.layer_decay or 0.0
         self._y, self._weights = targets.encode(y), np.zeros(y.shape, np.float32)
         for rows in split[:2]:
             self._weights[rows] = windows.weights(rows, balanced=bool(options.class_weight))
-        model.mask_token.requires_grad_(False)
+        self._plain = [copy.deepcopy(model)] * (
+            options.tune == "lora"
+        )  # a list hides it from torch
+        for name, parameter in model.named_parameters():
+            last = options.tune if not isinstance(options.tune, str) else 0
+            is_tuned = options.tune == "all" or self._depth_of(name) <= min(
+                last, model.config.depth
+            )
+            parameter.requires_grad_(is_tuned and name != "mask_token")
+        for name, stage in model.named_children() if self._plain else ():
+            if name not in HEADS:
+                add_adapters(stage)
         model.set_dropout(0.0)
-        usual = 0.2 if model.config.depth >= SIZES["huge"].depth else 0.1
         for block in model.blocks:
-            block.drop_path = usual if options.drop_path is None else options.drop_path  # type: ignore[assignment]
+            block.drop_path = options.drop_path  # type: ignore[assignment]
 
     def forward(self, batch: Batch) -> Tensor:
         outputs = self.model.classify(batch.signals, batch.positions).float()
@@ -41,14 +69,26 @@ class Finetuning(Task):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Slow each block by ``layer_decay`` against the next, and the first stages once more."""
-        depth, decay = self.model.config.depth, self._decay
-        if decay is None:
-            decay = 0.5 if depth == SIZES["base"].depth else 0.8
-        groups: dict[int, list[Tensor]] = {}
+        groups: dict[float, list[Tensor]] = {}
         for name, parameter in self.model.named_parameters():
-            stage, _, rest = name.partition(".")
-            below = 0 if stage in ("norm", "classifier", "readout") else depth + 1
-            if stage == "blocks":
-                below = depth - int(rest.partition(".")[0])
-            groups.setdefault(below, []).append(parameter)
-        return [{"params": some, "share": decay**below} for below, some in groups.items()]
+            share = self._decay ** self._depth_of(name)
+            if name == "readout.linear.weight":  # Adam moves each of its many inputs at full speed
+                share = parameter.shape[1] ** -0.5
+            groups.setdefault(share, []).append(parameter)
+        return [{"params": some, "share": share} for share, some in groups.items()]
+
+    def result(self) -> Luna:
+        return merge(self.model, self._plain[0]) if self._plain else self.model
+
+    def is_hopeless(self, progress: Progress, share_done: float) -> bool:
+        """Whether it has not come even halfway from its start to its rival."""
+        halfway = min((progress.start_loss + self._rival) / 2, 0.98 * progress.start_loss)
+        is_time = share_done >= VERDICT_SHARE and progress.step >= VERDICT_STEPS
+        return is_time and (progress.best_loss or 0.0) > halfway
+
+    def _depth_of(self, name: str) -> int:
+        """Return 0 for the heads, 1 for the last block, and so on."""
+        stage, _, rest = name.partition(".")
+        if stage == "blocks":
+            return self.model.config.depth - int(rest.partition(".")[0])
+        return 0 if stage in HEADS else self.model.config.depth + 1

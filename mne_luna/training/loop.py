@@ -106,8 +106,9 @@ class Run:
             if progress.best_loss is None or terms[0] < progress.best_loss:
                 progress.best_step, progress.best_loss = progress.step, terms[0]
                 if self.ranks.is_first:
-                    self.records.write_best(self.task.model)
+                    self.records.write_best(self.task.result())
             progress.finished |= progress.step - (progress.best_step or 0) >= self.patience
+            progress.finished |= self.task.is_hopeless(progress, self._share_done(progress.step))
         return dict(zip(self.validation_terms, terms, strict=True))
 
     def _record(self, row: dict[str, Any], *, save: bool) -> None:
@@ -118,7 +119,7 @@ class Run:
         self.records.append_log(dict.fromkeys(self.columns) | clock | row)
         if save:
             if progress.step and progress.best_step is None:  # there has been no validation
-                self.records.write_best(self.task.model)
+                self.records.write_best(self.task.result())
             self.records.write_state(progress, self.task.model, self.stepper.optimizer)
 
 

@@ -1,14 +1,26 @@
 """How long and how fast to train. Free of torch, so that ``--help`` can show the defaults."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ..utils.checks import check_choice, check_count, check_flag, check_fraction, check_positive
+from ..model.config import SIZES, LunaConfig
+from ..utils.checks import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_fraction,
+    check_positive,
+    listing,
+)
 
 DEFAULT_PASSES = 60
 SCRATCH_LEARNING_RATE = 5e-4
 CONTINUED_LEARNING_RATE = 1e-4
+LUNA = "luna"
+STANDARD = "spectrum", "covariance", "waveform"
+FEATURES = LUNA, *STANDARD
 
 
 @dataclass(frozen=True)
@@ -67,11 +79,14 @@ class TrainingOptions:
 class FinetuningOptions:
     """The options of fine-tuning, which the estimators and ``finetune`` share."""
 
+    features: str | Sequence[str] = FEATURES
+    align: bool = False
     frozen: bool = False
     pool: str | int = "auto"
-    learning_rate: float = CONTINUED_LEARNING_RATE
-    max_passes: float = 50
-    patience: int = 10
+    tune: str | int = "all"
+    learning_rate: float | None = None
+    max_passes: float = 10
+    patience: int = 5
     batch_size: int = 32
     layer_decay: float | None = None
     drop_path: float | None = None
@@ -81,6 +96,13 @@ class FinetuningOptions:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.features, str | list | tuple) or not self.features:
+            raise ValueError(
+                f"features must be some of {listing(FEATURES)}, got {self.features!r}."
+            )
+        for name in [self.features] if isinstance(self.features, str) else self.features:
+            check_choice("features", name, FEATURES)
+        check_flag("align", self.align)
         check_flag("frozen", self.frozen)
         check_flag("refit", self.refit)
         check_choice("class_weight", self.class_weight, ["balanced", None])
@@ -88,6 +110,10 @@ class FinetuningOptions:
             check_choice("pool", self.pool, ["auto", "mean"])
         else:
             check_count("pool", self.pool)
+        if isinstance(self.tune, str):
+            check_choice("tune", self.tune, ["all", "lora"])
+        else:
+            check_count("tune", self.tune, least=0)
         check_count("min_channels", self.min_channels, optional=True)
         for name in ("layer_decay", "drop_path"):
             if getattr(self, name) is not None:
@@ -96,16 +122,41 @@ class FinetuningOptions:
         check_positive("max_passes", self.max_passes)
         self.training()
 
+    @property
+    def kinds(self) -> list[str]:
+        """The sets of features, each once and in the usual order."""
+        chosen = [self.features] if isinstance(self.features, str) else self.features
+        return [name for name in FEATURES if name in chosen]
+
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that runs and estimators store, but for the seed."""
         names = "frozen", "pool", "learning_rate", "max_passes", "patience", "batch_size"
-        others = "layer_decay", "drop_path", "min_channels", "class_weight", "refit"
-        return {name: getattr(self, name) for name in (*names, *others)}
+        others = (
+            "layer_decay",
+            "drop_path",
+            "min_channels",
+            "class_weight",
+            "refit",
+            "align",
+            "tune",
+        )
+        return {name: getattr(self, name) for name in (*names, *others)} | {"features": self.kinds}
+
+    def for_network(self, config: LunaConfig) -> "FinetuningOptions":
+        """Fill in what depends on the network: the paper's values for its sizes, or else mini's."""
+        usual = {"learning_rate": 1e-3, "layer_decay": 1.0, "drop_path": 0.1}
+        if config.depth >= SIZES["base"].depth and self.tune != "lora":
+            decay = 0.5 if config.depth == SIZES["base"].depth else 0.8
+            usual |= {"learning_rate": CONTINUED_LEARNING_RATE, "layer_decay": decay}
+        if config.depth >= SIZES["huge"].depth:
+            usual["drop_path"] = 0.2
+        unset: dict[str, Any] = {k: v for k, v in usual.items() if getattr(self, k) is None}
+        return replace(self, **unset)
 
     def training(self) -> TrainingOptions:
         """Return the paper's optimiser and schedule."""
         return TrainingOptions(
-            self.learning_rate,
+            CONTINUED_LEARNING_RATE if self.learning_rate is None else self.learning_rate,
             max_passes=self.max_passes,
             batch_size=self.batch_size,
             warmup=0.1,
@@ -114,3 +165,14 @@ class FinetuningOptions:
             final_share=1 / 20,
             patience=self.patience,
         )
+
+
+def resumed_from_first_format(
+    options: FinetuningOptions, stored: Mapping[str, Any]
+) -> FinetuningOptions:
+    """Return the options for a run of release 0.1.0, which had LUNA alone and other defaults."""
+    usual = FinetuningOptions()
+    unset = [name for name in usual.to_dict() if getattr(options, name) == getattr(usual, name)]
+    return replace(
+        options, features=LUNA, **{name: stored[name] for name in unset if name in stored}
+    )

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..model.checkpoint import read_tensors, released_name, write_tensors
+from ..model.checkpoint import read_checkpoint, read_tensors, released_name, write_tensors
+from ..model.config import LunaConfig
 from ..model.luna import Luna
 from ..utils.files import check_format_version, remove_leftovers
 
@@ -71,6 +72,11 @@ class Records:
         if log.exists() and log.stat().st_size > progress.log_bytes:
             os.truncate(log, progress.log_bytes)
         return progress, tensors
+
+    def stored_config(self) -> LunaConfig | None:
+        """Return the shape of the model that a saved run has."""
+        path = self.folder and self.folder / MODEL
+        return read_checkpoint(path, Luna)[0].config if path and path.exists() else None
 
     def write_state(
         self, progress: Progress, model: Luna, optimizer: torch.optim.Optimizer

@@ -11,6 +11,7 @@ from ..dataset.sampling import Sampler
 from ..model.luna import Luna
 from ..windows import Batch
 from .options import TrainingOptions
+from .records import Progress
 
 
 class Task(nn.Module):
@@ -60,6 +61,14 @@ class Task(nn.Module):
         """Return the optimiser's groups, each with its ``share`` of the learning rate."""
         return [{"params": list(self.model.parameters()), "share": 1.0}]
 
+    def result(self) -> Luna:
+        """Return the network to keep, if training were to end now."""
+        return self.model
+
+    def is_hopeless(self, progress: Progress, share_done: float) -> bool:
+        """Whether the rest of the schedule is not worth its time."""
+        return False
+
     def _completed(self, batch: Batch, rng: np.random.Generator) -> Batch:
         return batch
 
@@ -67,4 +76,4 @@ class Task(nn.Module):
         rng, for_turn = (np.random.default_rng([self.options.seed, *k]) for k in (key, (1, turn)))
         whole = self.windows.entries[self.windows.recording[rows[0]]].shape
         change = partial(how.apply, shape=how.draw_shape(whole[1], whole[2], for_turn), rng=rng)
-        return self._completed(self.windows.load(rows, change), rng)
+        return self._completed(how.disturbed(self.windows.load(rows, change), rng), rng)

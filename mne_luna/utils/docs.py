@@ -60,10 +60,27 @@ group_by : str | list | None
     Whose each recording is, so that a split keeps subjects apart: a column of ``labels`` or of
     participants.tsv, "file" if no subject has two recordings, or a label for each Raw. By default,
     the subject in ``labels``, in BIDS, or in a Raw's ``info["subject_info"]``.
+groups : array-like, shape (n,) | str | None
+    Whose each trial is, or the column of the metadata that says so; by default, the subjects in
+    ``info["subject_info"]``. Predicting needs them only with ``align=True``.
+allow_other_electrodes : bool
+    Whether to take new data that have none of the training electrodes.
+features : str | list of str
+    What to decode from: any of "luna", "spectrum", "covariance" and "waveform". Each is weighted by
+    how well it does on subjects that it was not fitted on. "luna" alone is the paper's decoder.
+align : bool
+    Whether to take each subject's own mean out of the features, which needs no labels. It is for
+    labels that vary within subjects; new subjects must then come with all their trials at once.
+permutations : int
+    How often to fit again, with the network frozen, to permuted labels, for a p-value.
 frozen : bool
-    Whether to stop at a linear probe on the encoder, which then runs only once.
-learning_rate : float
-    The peak learning rate of the heads.
+    Whether to leave the network as it is, so that it runs only once.
+tune : "all" | "lora" | int
+    What fine-tuning trains besides the heads: the whole network, low-rank adapters that are then
+    merged into it, or so many of the last blocks.
+learning_rate : float | None
+    The peak learning rate; by default the paper's 1e-4 for the released sizes, and 1e-3 for smaller
+    networks and for LoRA.
 max_passes : float
     The length of the schedule, in passes over the training data.
 patience : int
@@ -71,7 +88,8 @@ patience : int
 batch_size : int
     Windows in a pass through the model, on each rank. Only in training does it change the result.
 layer_decay : float | None
-    The learning rate of each block over that of the next; by default 0.5 for base, and else 0.8.
+    The learning rate of each block over that of the next; by default the paper's 0.5 for base and
+    0.8 for large and huge, and 1 for smaller networks and for LoRA.
 drop_path : float | None
     The chance that training skips a branch of a block; by default 0.1, and 0.2 for huge.
 min_channels : int | None
@@ -79,8 +97,8 @@ min_channels : int | None
 class_weight : "balanced" | None
     Whether each class counts the same, however rare. Regression ignores it.
 refit : bool
-    Whether, with up to 10,000 windows, the linear probe is in the end fitted once more, with the
-    validation windows too, unless a published split gives those. The rest of the network stays.
+    Whether the linear models are fitted on the validation windows too, unless a published split
+    gives those. Fine-tuning never trains on them.
 seed : int
     Sets the split, the new weights, the batches and any masks.
 cache_dir : path-like | None

@@ -18,10 +18,8 @@ PathLike = str | os.PathLike[str]
 RESULT_PLACES = "[!.]*", "sub-*/eeg/[!.]*", "sub-*/ses-*/eeg/[!.]*"
 
 
-@contextmanager
-def atomic_write(fname: PathLike, *, overwrite: bool) -> Iterator[Path]:
-    """Yield a scratch path that becomes ``fname`` if the block succeeds."""
-    target = Path(fname).expanduser()
+def check_can_write(target: Path, *, overwrite: bool) -> None:
+    """Refuse a file that exists, or that has no folder."""
     if target.is_dir():
         raise IsADirectoryError(f"{target} is a folder. Give the name of a file.")
     if target.exists() and not overwrite:
@@ -30,6 +28,12 @@ def atomic_write(fname: PathLike, *, overwrite: bool) -> Iterator[Path]:
         raise FileNotFoundError(
             f"Cannot write {target.name}: create the folder {target.parent} first."
         )
+
+
+@contextmanager
+def atomic_write(fname: PathLike, *, overwrite: bool) -> Iterator[Path]:
+    """Yield a scratch path that becomes ``fname`` if the block succeeds."""
+    check_can_write(target := Path(fname).expanduser(), overwrite=overwrite)
     scratch = target.with_name(f"{_scratch_prefix(target)}.{uuid.uuid4().hex[:12]}.partial")
     try:
         yield scratch

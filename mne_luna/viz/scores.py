@@ -100,15 +100,34 @@ def _class_names(found: np.ndarray, classes: Sequence[Any] | None) -> np.ndarray
     return names
 
 
-def plot_methods(scores: Mapping[str, Mapping[str, Any]], metric: str) -> Figure:
-    """Draw one metric of each method, with its interval, for a report."""
-    (axes,) = get_axes(None, (6, 2.4))
-    for row, score in enumerate(scores.values()):
+def plot_methods(
+    scores: Mapping[str, Mapping[str, Any]], label: str, axes: Axes | None, show: bool
+) -> Figure:
+    """Draw one metric of each method with its interval, and that of chance as a line."""
+    methods = {name: score for name, score in scores.items() if name != "chance"}
+    (axes,) = get_axes(axes, (5.5, 1 + 0.25 * len(methods)))
+    if scores["chance"]["value"] is not None:
+        line = axes.axvline(scores["chance"]["value"], color="0.5", linestyle=":")
+        axes.annotate("chance", (0.5, 1.01), xycoords=line, ha="center", va="bottom", color="0.4")
+    for row, score in enumerate(methods.values()):
         if score["value"] is not None:
-            axes.plot(score["interval"] or [], [row, row] if score["interval"] else [], "0.5")
-            axes.plot(score["value"], row, "o", color="0.2" if row else "C0")
-    axes.set_yticks(range(len(scores)), list(scores))
-    axes.set(xlabel=f"{metric}, with its 95 % interval", ylim=(len(scores) - 0.5, -0.5))
+            colour, interval = "0.3" if row else "C0", score["interval"] or []
+            axes.plot(interval, [row] * len(interval), color=colour)
+            axes.plot(score["value"], row, "o", color=colour)
+    axes.set_yticks(range(len(methods)), list(methods))
+    axes.set(xlabel=f"{label}, with 95 % intervals", ylim=(len(methods) - 0.5, -0.5))
+    axes.spines[["top", "right"]].set_visible(False)
+    return finish(axes, show)
+
+
+def plot_permutations(scores: Sequence[float], observed: float, label: str) -> Figure:
+    """Draw the scores under permuted labels beside that of the true ones, for a report."""
+    (axes,) = get_axes(None, (5.5, 2.75))
+    axes.hist(scores, "auto", color="0.7", label="permuted labels")
+    axes.axvline(observed, label="true labels")
+    axes.set(xlabel=label, ylabel="permutations")
+    add_legend(axes, *axes.get_legend_handles_labels())
+    axes.spines[["top", "right"]].set_visible(False)
     return finish(axes, show=False)
 
 

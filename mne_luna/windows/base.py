@@ -113,6 +113,17 @@ class Windows(ABC, Generic[Block]):
             "duration": self.n_recorded / SFREQ,
         }
 
+    def setup(self) -> dict[str, list[str]]:
+        """Return what could be told of the recording without looking at its signals."""
+        info = self.info
+        return {
+            "sampling rate": [f"{self.sfreq:g}"],
+            "filters": [
+                f"{key} {info[key] or 0:g}" for key in ("highpass", "lowpass", "line_freq")
+            ],
+            "channels": [*info["ch_names"], *(f"bad {name}" for name in info["bads"])],
+        }
+
     def spans(self, edges: np.ndarray) -> np.ndarray:
         """Return the (n, 2) seconds from the onset between these patch indices."""
         times = self.tmin + np.minimum(PATCH_SECONDS * edges, self.n_recorded / SFREQ)

@@ -168,7 +168,28 @@ class Conditions:
                 f"these have {_REFERENCES[found]}. {remedy}"
             )
         self._check_projectors(windows)
-        self._check_electrodes(windows, picks)
+        self._check_picks(windows, picks)
+        return windows
+
+    def missing_from(self, windows: Windows) -> list[str]:
+        """Return the training electrodes that some windows lack."""
+        own = set(windows.derivation.electrodes)
+        return [name for name in self.electrodes if name not in own]
+
+    def check_electrodes(self, windows: Windows, *, allow_others: bool) -> Windows:
+        """Name the training electrodes that new windows lack, and refuse those that have none."""
+        missing = self.missing_from(windows)
+        if len(missing) == len(self.electrodes) and not allow_others:
+            windows.close()
+            raise ValueError(
+                f"These data have none of the training electrodes ({listing(missing, 4)}). If you "
+                "have checked that the model works on them, pass allow_other_electrodes=True."
+            )
+        if missing:
+            warn(
+                f"These data lack {len(missing)} of the {len(self.electrodes)} training "
+                f"electrodes: {listing(missing, 20)}."
+            )
         return windows
 
     def _check_projectors(self, windows: Windows) -> None:
@@ -181,18 +202,13 @@ class Conditions:
                 "the Epochs with proj=False, or train on data like these."
             )
 
-    def _check_electrodes(self, windows: Windows, picks: Picks) -> None:
+    def _check_picks(self, windows: Windows, picks: Picks) -> None:
         new = [name for name in windows.derivation.electrodes if name not in self.electrodes]
         by_place = isinstance(picks, slice) or np.asarray(picks).dtype.kind in "iu"
         if new and by_place:
             raise ValueError(
                 f"picks={picks!r} gives {listing(new)} here, but the model was trained on "
                 f"{listing(self.electrodes)}. Set picks= to names, or to None."
-            )
-        if len(new) == len(windows.channels):
-            warn(
-                f"These data have none of the training channels ({listing(self.electrodes, 4)}). "
-                "Check on labelled data that the model works on them."
             )
 
     def _own_channels(self, info: mne.Info, montage: Montage | None) -> Picks:

@@ -135,7 +135,7 @@ def embed_files(
         if absent := [name for name in names or () if name not in found]:
             warn(f"No recording has a usable event named {listing(absent)}. Check events=.")
         if report:
-            from .reports import write_embedding_report  # Matplotlib is slow to import
+            from .reporting.reports import write_embedding_report  # Matplotlib is slow to import
 
             path = results.folder.path
             layouts = _layouts(sidecars, open_windows, runner.of(runner.network))

@@ -9,28 +9,33 @@ import torch
 from mne.utils import logger, verbose
 
 from ..channels import Montage, Picks
-from ..dataset import PerRoot, Split, Splitter, Targets, WindowSet
+from ..dataset import PerRoot, Split, Splitter, Targets
 from ..dataset.classes import Classes
 from ..dataset.labels import Labelling, Labels
+from ..dataset.splits import check_splits
 from ..dataset.subjects import UNUSED, GroupBy, given_sets, require_subjects
-from ..decoding.estimators import as_estimator
-from ..decoding.validation import cross_validate
+from ..decoding.controls import label_level
+from ..decoding.estimators.kinds import as_estimator
+from ..decoding.validation import CrossValidation
 from ..io import Data, Filter, Recording
 from ..io.tables import read_table
 from ..model.luna import Luna
 from ..runtime.runner import Runner
 from ..runtime.weights import model_name
-from ..training.options import FinetuningOptions
-from ..training.records import MODEL
-from ..utils.checks import check_count, listing
+from ..training.options import FinetuningOptions, resumed_from_first_format
+from ..training.records import LOG, MODEL
+from ..utils.checks import check_count
 from ..utils.docs import fill_doc
-from ..utils.files import PathLike
+from ..utils.files import PathLike, write_json
 from ..utils.helpers import options_in
 from ..utils.logs import as_text
 from ..windows import Windowing
 from ..windows.passband import as_band
-from .caveats import caveats
-from .evaluation import Evaluation, count_table, split_table, write_evaluation
+from .folder import REPORT
+from .reporting.caveats import job_caveats, split_caveats
+from .reporting.evaluation import Evaluation, count_table, split_table, write_predictions
+from .reporting.reports import write_evaluation_report
+from .reporting.scores import by_level, measure
 from .training_job import FITS, TrainingJob
 
 
@@ -61,10 +66,14 @@ def finetune(
     group_by: GroupBy = None,
     folds: int | None = None,
     splits: PathLike | None = None,
+    permutations: int = 0,
     model: PathLike | Luna = "base",
+    features: str | Sequence[str] = FinetuningOptions.features,
+    align: bool = FinetuningOptions.align,
     frozen: bool = FinetuningOptions.frozen,
     pool: str | int = FinetuningOptions.pool,
-    learning_rate: float = FinetuningOptions.learning_rate,
+    tune: str | int = FinetuningOptions.tune,
+    learning_rate: float | None = FinetuningOptions.learning_rate,
     max_passes: float = FinetuningOptions.max_passes,
     patience: int = FinetuningOptions.patience,
     batch_size: int = FinetuningOptions.batch_size,
@@ -82,9 +91,10 @@ def finetune(
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
 ) -> Evaluation:
-    """Fine-tune LUNA on labelled recordings, and score it on other subjects beside baselines.
+    """Fit a decoder on labelled recordings, and score it on other subjects.
 
-    Under ``torchrun`` the same call trains on several GPUs or machines.
+    It is the decoder of :class:`LunaClassifier`, with the scores of :func:`evaluate`. Under
+    ``torchrun`` the same call trains on several GPUs or machines.
 
     Parameters
     ----------
@@ -105,7 +115,7 @@ def finetune(
         Otherwise, the seconds in each window of a recording or of a long event; by default 5,
         or the events' usual length if that is less.
     pool : "auto" | "mean" | int
-        The time segments that the probe reads, as for :class:`LunaClassifier`.
+        The time segments of LUNA's output that are read, as for :class:`LunaClassifier`.
     folds : int | None
         Cross-validate in so many folds, then fit the saved model on everyone. By default, the
         test set is that of ``labels`` or ``splits``, or else a fifth of the subjects.
@@ -120,6 +130,7 @@ def finetune(
     given = locals()
     options, labelling = options_in(given, FinetuningOptions), options_in(given, Labelling)
     check_count("folds", folds, least=2, optional=True)
+    check_count("permutations", permutations, least=0)
     if folds and splits is not None:
         raise ValueError("Pass folds= to cross-validate or splits= for one split, not both.")
     band = as_band(passband)
@@ -132,12 +143,17 @@ def finetune(
     if "validation" in sets.values():
         options = replace(options, refit=False)  # a published protocol does not train on it
     names = "target", "classes", "kind", "background", "tmin", "tmax", "window", "folds", "seed"
-    job.fixed |= {"job": "finetune", "model_sha256": runner.digest, **options.to_dict()}
+    earlier, fixed = job.folder.earlier_settings(), options.to_dict()
+    if is_first_format := bool(earlier) and "features" not in earlier:
+        options = resumed_from_first_format(options, earlier)
+        fixed = {name: value for name, value in options.to_dict().items() if name in earlier}
+    job.fixed |= {"job": "finetune", "model_sha256": runner.digest, **fixed}
     job.fixed |= {name: given[name] for name in names}
 
     with job.folder.claim(job.fixed):
         chosen = [one for one in found.values if sets.get(one) != UNUSED]
-        windows = job.prepare({r: found.windowing(r, job.plans[r]) for r in chosen}, alike=True)
+        plans = {r: found.windowing(r, replace(job.plans[r], trim=is_first_format)) for r in chosen}
+        windows = job.prepare(plans, alike=True)
         rows = zip(job.recordings, windows.entries, strict=True)
         y = np.concatenate([found.of(one, entry.places()["row"]) for one, entry in rows])
         targets = Targets("classes" if found.classes else "values", found.classes or ["value"])
@@ -147,30 +163,51 @@ def finetune(
             tested, final = _splits(splitter, job, folds, sets)
             counts = count_table(windows, tested)
             logger.info(f"Windows of {found.window:g} s:\n{as_text(counts)}")
-            _check_splits(windows, tested, found.classes or [])
+            check_splits(windows, tested)
             table = split_table(windows, tested, job.recordings)
             about = {"model": model_name(model), **runner.describe()}
             job.begin(windows.digest(tested), "split.tsv", table, **about)
             job.ranks.on_first(lambda: fits.mkdir(exist_ok=True))
-            notes += caveats(job, splitter, tested, found, runner.network)
-            predicted, predictor = cross_validate(windows, tested, final, options, runner, fits)
+            notes += split_caveats(splitter, tested)
+            notes += job_caveats(job, windows, tested, found, runner.network)
+            validation = CrossValidation.of(splitter, tested, options, runner)
+            predicted, fitted = validation.run(fits)
+            if final:
+                logger.info("Fitting the model to keep, on all folds")
+            predictor = (
+                validation.fit(final, None, fits / "final") if final else fitted[0]
+            ).predictor
             seen = np.unique(windows.recording[np.concatenate((final or tested[0])[:2])])
             history: dict[str, object] = {
                 "job": "finetune",
                 "init": model_name(model),
-                "frozen": frozen,
+                "frozen": not predictor.is_tuned,
             }
             history["subjects"] = job.subjects_by_dataset(job.recordings[i] for i in seen)
             predictor.network.history.append(history)
             predictor.events, predictor.event_column = found.events, found.column
             predictor.bad_targets = found.bad_targets
+            predictor.aligns_recordings = label_level(windows, windows.recording) == "windows"
             # Some roots' channel options say nothing of other data.
             params = options.to_dict() | ({} if per_root else {"picks": picks, "montage": montage})
             params |= {"reference": reference, "passband": passband, "random_state": seed}
             estimator = as_estimator(predictor, model=model, **params)
             job.ranks.on_first(lambda: estimator.save(job.path / MODEL, overwrite=True))
-            results = job, splitter, tested, found, predicted, notes
-            return job.ranks.on_first(lambda: write_evaluation(*results))
+            levels = by_level(validation, predicted)
+            metrics = measure(validation, levels, fitted, permutations, target=target, notes=notes)
+            files = job.path / MODEL, job.path / REPORT
+            result = Evaluation(metrics, *files, validation.fold, predicted)
+
+            def write() -> None:
+                write_predictions(job, validation, found, levels)
+                write_json(job.path / "metrics.json", metrics)
+                logs = {log.parent.name: log for log in job.folder.files(f"{FITS}/*/{LOG}")}
+                headline = levels[metrics["headline"]]
+                write_evaluation_report(files[1], result, validation, headline, logs, job.path)
+                logger.info(f"{job.path} has the model, its predictions and {REPORT}")
+
+            job.ranks.on_first(write)
+            return result
 
 
 def _given_sets(
@@ -205,21 +242,3 @@ def _splits(
         dealt = np.take(in_order, splitter.windows.recording)
     tested = [splitter.with_test(dealt == fold) for fold in range(n_folds)]
     return tested, splitter.with_validation(splitter.everything)
-
-
-def _check_splits(windows: WindowSet, splits: Sequence[Split], classes: Sequence[str]) -> None:
-    """Refuse a split that has nothing to test on, or a class that it cannot learn."""
-    for number, split in enumerate(splits, start=1):
-        where = f" in fold {number}" * (len(splits) > 1)
-        trained = np.unique(windows.strata[split.training])
-        if absent := [name for code, name in enumerate(classes) if code not in trained]:
-            raise ValueError(
-                f"The training set{where} has no window of {listing(absent)}. Merge or leave out "
-                "rare classes with classes=; if their events are short, pass a shorter window=; "
-                "or use another split."
-            )
-        if not (len(trained) and len(split.test)):
-            raise ValueError(
-                f"There are too few subjects or windows for a training and a test set{where}: "
-                "each class needs at least two subjects. Pass more data, or fewer classes=."
-            )

@@ -71,6 +71,11 @@ class OutputFolder:
                 self.check(settings)
             yield
 
+    def earlier_settings(self) -> Mapping[str, Any]:
+        """Return the settings of a run that is to be resumed, before the folder is claimed."""
+        is_resumed = self.resume and self.files(*self.contents.work)
+        return _settings_in(self.path / self.contents.settings) if is_resumed else {}
+
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse to go on with work that was done under other values of these settings."""
         changes = "; ".join(

@@ -13,9 +13,9 @@ import torch
 from mne.utils import verbose
 
 from ..channels import Montage, Picks
-from ..decoding.estimators import read_estimator
+from ..decoding.estimators.kinds import read_estimator
+from ..decoding.estimators.supervised import SupervisedEstimator
 from ..decoding.predictor import Predictor
-from ..decoding.supervised import SupervisedEstimator
 from ..io import Data, Filter, Recording, Selection
 from ..io.tables import write_table
 from ..runtime.runner import Runner
@@ -42,6 +42,7 @@ def predict(
     runs: Filter = None,
     picks: Picks = AS_TRAINED,
     montage: Montage | None = AS_TRAINED,
+    allow_other_electrodes: bool = False,
     step: float | None = None,
     events: str | Sequence[str] | None = None,
     event_column: str | None = None,
@@ -101,15 +102,17 @@ def predict(
     def plan(recording: Recording, raw: Instance) -> Compute:
         raw = raw if isinstance(raw, mne.io.BaseRaw) else recording.read_raw()
         onsets = np.unique(recording.onsets_of(names, raw, event_column)[0]) if names else None
-        windows = predictor.open(raw, replace(options, onsets=onsets))
-        return lambda: partial(_write, predictor, *predictor.score(runner, raw, onsets, windows))
+        allowed = allow_other_electrodes or estimator.allow_other_electrodes
+        windows = predictor.open(raw, replace(options, onsets=onsets), allow_others=allowed)
+        write = partial(_write, predictor, predictor.conditions.missing_from(windows))
+        return lambda: partial(write, *predictor.score(runner, raw, onsets, windows))
 
     results.update(plan, settings, runner)
     return results.folder.path
 
 
 def _write(
-    predictor: Predictor, spans: np.ndarray, scores: np.ndarray, path: Path
+    predictor: Predictor, missing: list[str], spans: np.ndarray, scores: np.ndarray, path: Path
 ) -> dict[str, Any]:
     """Write a row for each stretch, and return the recording's mean scores."""
     rows = [
@@ -119,4 +122,5 @@ def _write(
     ]
     write_table(path, ["onset", "duration", "trial_type", *predictor.columns], rows)
     known = scores[~np.isnan(scores).any(1)]
-    return {"Windows": len(known), "Mean": dict(zip(predictor.columns, known.mean(0), strict=True))}
+    means = dict(zip(predictor.columns, known.mean(0), strict=True))
+    return {"Windows": len(known), "Mean": means, "MissingElectrodes": missing}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..dataset import WindowSet
@@ -20,9 +21,14 @@ from ..windows import Windowing
 from .folder import REPORT, SETTINGS, Contents, OutputFolder, outside
 
 FITS = "fits"  # fine-tuning has the records of each of its fits there
-BY_RECORDING = "predictions_by_recording.tsv"
-_PRODUCTS = MODEL, LOG, "loss.png", "recordings.tsv", "split.tsv", "predictions.tsv", REPORT
-RUN = Contents(SETTINGS, 1, (STATE, FITS), (*_PRODUCTS, BY_RECORDING, "metrics.json"))
+PREDICTIONS = {
+    "windows": "predictions.tsv",
+    "recordings": "predictions_by_recording.tsv",
+    "subjects": "predictions_by_subject.tsv",
+}
+FIGURES = "scores.svg", "confusion.svg", "roc.svg", "values.svg", "permutations.svg"
+_PRODUCTS = MODEL, LOG, "loss.png", "recordings.tsv", "split.tsv", "metrics.json", REPORT
+RUN = Contents(SETTINGS, 1, (STATE, FITS), (*_PRODUCTS, *PREDICTIONS.values(), *FIGURES))
 
 
 class TrainingJob:
@@ -60,7 +66,8 @@ class TrainingJob:
         entries = prepare(self.selection, plans, self.cache, alike=alike, start=start)
         self.folder.report_skipped(len(entries))
         self.recordings = list(entries)
-        return WindowSet.of([*entries.values()], [self.subjects[r] or "unknown" for r in entries])
+        rooted = [replace(e, setup=e.setup | {"root": [str(r.root)]}) for r, e in entries.items()]
+        return WindowSet.of(rooted, [self.subjects[r] or "unknown" for r in entries])
 
     def begin(self, digest: str, name: str, split: list[list[Any]], **free: Any) -> None:
         """Record the settings and the table of the split. A resumed run needs the same digest."""

@@ -6,8 +6,9 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, strategies as st
 
-from mne_luna import LunaClassifier, LunaRegressor, LunaTransformer
+from mne_luna import LunaClassifier, LunaRegressor, LunaTransformer, embed
 
 from ..helpers import TEN_TWENTY, assert_same_rows, relative_error
 from ..labelled import NAMES, rhythmic_raw, trials
@@ -35,6 +36,7 @@ def sliding(tiny):
 
 
 @pytest.mark.parametrize(("names", "sfreq"), [(TEN_TWENTY[1:6], 500.0), (NAMES, 128.0)])
+@pytest.mark.filterwarnings("ignore:These data lack")
 def test_another_montage_and_rate(sliding, names, sfreq):
     epochs, y = trials(seed=3, names=names, sfreq=sfreq)
     assert sliding.score(epochs, np.array(["slow", "fast"])[y]) > 0.85
@@ -175,7 +177,7 @@ def test_other_electrodes_are_never_taken_in_silence(tiny, sliding):
     features = LunaTransformer(tiny, picks=[0, 1]).fit(trials()[0])
     with pytest.raises(ValueError, match="gives 'F3', 'F7' here"):
         features.transform(trials(names=NAMES[::-1])[0])
-    with pytest.warns(RuntimeWarning, match="none of the training channels"):
+    with pytest.raises(ValueError, match="allow_other_electrodes=True"):
         sliding.predict(trials(names=["O1", "O2"])[0])
 
 
@@ -211,3 +213,58 @@ def test_the_average_of_more_channels_than_the_model_uses_is_noticed(tiny):
     model = LunaClassifier(tiny, frozen=True, picks=epochs.ch_names[:2]).fit(epochs, y)
     with pytest.raises(ValueError, match="these have the average reference"):
         model.predict(epochs.set_eeg_reference("average"))
+
+
+@given(st.integers(41, 400), st.sampled_from([100.0, 256.0, 500.0]))
+def test_no_part_of_an_epoch_is_dropped(tiny, n_samples, sfreq):
+    data = np.random.default_rng(0).standard_normal((1, 4, round(n_samples * sfreq / 256) + 1))
+    info, seconds = mne.create_info(NAMES, sfreq, "eeg"), data.shape[-1] / sfreq
+    emb = embed(mne.EpochsArray(data, info), tiny, pool=None)
+    assert seconds - 1.5 / sfreq - 2e-3 < emb.times[-1, 1] < seconds + 2e-3
+    assert emb.times[-1, 0] < seconds - 1 / sfreq - 1e-9  # a closing sample opens no patch
+
+
+def test_an_effect_after_the_last_whole_patch_is_decoded_from_epochs_and_raws(tiny):
+    rng, y = np.random.default_rng(0), np.arange(80) % 2
+    data = rng.standard_normal((80, 4, 256))
+    data[..., 50:75] += 2 * (2 * y - 1)[:, None, None] * np.sin(np.linspace(0, 2 * np.pi, 25))
+    raw = mne.io.RawArray(1e-5 * np.hstack(data), mne.create_info(NAMES, 256, "eeg"))
+    events = mne.make_fixed_length_events(raw)
+    epochs = mne.Epochs(raw, events, tmin=0, tmax=0.3, baseline=None, preload=True)
+    clf = LunaClassifier(tiny, frozen=True, features="luna").fit(epochs[:60], y[:60])
+    assert clf.score(epochs[60:], y[60:]) > 0.9
+    assert np.mean(clf.annotate(raw, events[60:]).description.astype(int) == y[60:]) > 0.9
+
+
+@given(st.permutations(range(30)), st.integers(3, 30), st.booleans())
+def test_whether_trials_are_tied_to_events_depends_on_no_order_or_subset(
+    tiny, order, n, one_by_one
+):
+    for epochs, is_tied in ((trials(30)[0], False), (around(cued(Y), 0, 1)[:30], True)):
+        X = [epochs[i] for i in order[:n]] if one_by_one else epochs[order[:n]]
+        assert LunaTransformer(tiny).fit(X).conditions_.around_events == is_tied
+
+
+def test_the_user_can_say_whether_trials_are_tied_to_events(tiny):
+    raw = rhythmic_raw(Y)
+    overlapping = mne.make_fixed_length_epochs(raw, 1, overlap=0.5)[::2]
+    clf = LunaClassifier(tiny, frozen=True, around_events=False).fit(overlapping, Y)
+    assert len(clf.annotate(raw)) == 40
+    with pytest.raises(ValueError, match="needs events="):
+        clf.set_params(around_events=True).fit(cut(raw, 1), Y).annotate(raw)
+
+
+@pytest.mark.parametrize(("edge", "value"), [("highpass", 10.0), ("lowpass", 15.0)])
+def test_a_filter_that_only_another_channel_had_is_not_taken_for_the_eegs(tiny, edge, value):
+    epochs, raw = cut(rhythmic_raw(Y, 2)), rhythmic_raw(Y, 2)
+    with epochs.info._unlock():  # as MNE's reader leaves it
+        epochs.info[edge] = value
+    assert LunaTransformer(tiny).fit(epochs).conditions_.passband == (0, 75)
+    band = (value, 75) if edge == "highpass" else (0, value)
+    assert LunaTransformer(tiny).fit(cut(raw.filter(*band))).conditions_.passband == band
+
+
+def test_one_odd_recording_does_not_narrow_the_others(tiny):
+    each = [cut(rhythmic_raw(Y, seed=seed)) for seed in range(4)]
+    with pytest.raises(ValueError, match="hold only 0–30 Hz, and would narrow all others"):
+        LunaTransformer(tiny).fit([*each, cut(rhythmic_raw(Y).filter(None, 30))])

@@ -3,7 +3,12 @@ import pytest
 from hypothesis import given, strategies as st
 from sklearn import metrics
 
-from mne_luna.decoding.metrics import evaluate
+from mne_luna.decoding.metrics import Bootstrap
+
+
+def evaluate(y, predicted, units):
+    bootstrap = Bootstrap(y, units)
+    return bootstrap.scores(bootstrap.draws(predicted))
 
 
 def values(found):

@@ -53,13 +53,12 @@ def test_short_trials_on_62_channels(root, out, tiny):
     found = tune(root, out, tiny, target="trial_type", frozen=False, max_passes=2)
     assert snapshot(root) == before
     assert found.metrics == json.loads((out / "metrics.json").read_text())
-    assert list(found.metrics["windows"]) == ["LUNA", "band power", "binned waveform", "chance"]
-    assert score(found) > 0.9 and score(found, method="band power") > 0.9
+    assert score(found) > 0.9 and score(found, method="spectrum") > 0.9
     assert score(found, method="chance") == pytest.approx(1 / 3)
     assert sorted(s for sets in sets_by_subject(out).values() for s in sets) == [
         "test", "training", "training", "training", "validation",
     ]  # fmt: skip
-    assert "band power" in repr(found) and "binned waveform" in found.report.read_text()
+    assert "spectrum" in repr(found) and "covariance" in found.report.read_text()
 
     rows = read_rows(out / "predictions.tsv")
     tables = mne_luna.predict(found.model, root, out / "new", subjects=rows[0]["participant_id"])
@@ -80,7 +79,12 @@ def test_a_label_for_each_subject_in_folds(root, out, tiny):
     with pytest.warns(RuntimeWarning, match="Skipped 1 of 13"):
         found = tune(root, out, tiny, target="group", window=2, folds=3, group_by="pid")
     assert found.metrics["classes"] == ["control", "patient"]
-    assert found.metrics["n_test"] == {"windows": 36, "recordings": 12, "resampled": 6}
+    assert found.metrics["n_test"] == {
+        "windows": 36,
+        "recordings": 12,
+        "subjects": 6,
+        "resampled": 6,
+    }
     assert score(found, level="recordings") == 1
     sets = sets_by_subject(out)
     assert all(len(some) == 1 for some in sets.values())
@@ -103,7 +107,7 @@ def test_where_only_identity_tells_the_label_the_score_is_chance(root, out, tiny
         )
     write_table(root / "participants.tsv", [["participant_id", "y"], *enumerate(labels)])
     found = tune(root, out, tiny, target="y", window=1, folds=3)
-    for method in ("LUNA", "band power"):
+    for method in ("combined", "LUNA", "spectrum"):
         assert abs(score(found, method=method) - 0.5) < 0.15
     # The trap is real: with people on both sets, the same features seem to work.
     epochs = [
@@ -174,7 +178,10 @@ def test_a_label_that_only_the_sampling_rate_tells_scores_at_chance(root, out, t
         raw = rhythmic_raw([-1], 20, sfreq=400, seed=subject).filter(None, 30)
         raw.apply_function(lambda x, t=raw.times: x + 3e-5 * np.sin(2 * np.pi * 70 * t))
         write_raw(recording(root, subject, f"task-{task}"), raw.resample(sfreq))
-    with pytest.warns(RuntimeWarning, match="10 are brought to 0.1–47.5 Hz"):
+    with (
+        pytest.warns(RuntimeWarning, match=r"set-up alone \(sampling rate"),
+        pytest.warns(RuntimeWarning, match="10 are brought to 0.1–47.5 Hz"),
+    ):
         found = tune(root, out, tiny, target="task", window=1, folds=4, cache_dir=tmp_path / "c")
     assert abs(score(found) - 0.5) < 0.1
     assert mne_luna.read_estimator(found.model).conditions_.passband == (0.1, 47.5)
@@ -307,7 +314,7 @@ def test_baselines_line_up_the_electrodes_of_different_montages(root, out, tiny)
         write_raw(recording(root, subject), raw)
         events = [["onset", "value"], *((i, i % 2) for i in range(16))]
         write_table(recording(root, subject, suffix="events.tsv"), events)
-    assert score(tune(root, out, tiny, target="value", tmax=1), method="band power") == 1
+    assert score(tune(root, out, tiny, target="value", tmax=1), method="spectrum") == 1
 
 
 def test_knowing_nothing_gives_no_correlation_across_folds_and_the_encoder_runs_once(
@@ -320,7 +327,7 @@ def test_knowing_nothing_gives_no_correlation_across_folds_and_the_encoder_runs_
     model, seen = copy.deepcopy(tiny), []
     model.norm.register_forward_hook(lambda module, x, latent: seen.append(len(latent)))
     found = tune(root, out, model, target="age", window=2, folds=9)
-    assert found.metrics["classes"] is None and sum(seen) == 18
+    assert found.metrics["classes"] is None and sum(seen) == 18 + 1  # one tells the features' size
     assert score(found, "r", "chance") == score(found, "r", "chance", "recordings") == 0
 
 
@@ -341,7 +348,6 @@ def test_stage_markers_give_a_model_that_needs_no_events(root, out, tiny, tmp_pa
     with pytest.warns(RuntimeWarning, match="events lie beyond the end"):
         found = tune(root, out, tiny, target="trial_type", tmax=2)
     assert "6 of 24 labelled windows were left out" in repr(found)
-    assert "no early stopping" not in repr(found)
     night = write_raw(tmp_path / "night.edf", rhythmic_raw([1, 1, 0], 2))
     tables = mne_luna.predict(mne_luna.read_estimator(found.model), night, out / "new")
     assert [row["trial_type"] for row in read_rows(next(tables.glob("*_events.tsv")))] == list(
@@ -353,8 +359,21 @@ def test_chance_is_for_the_classes_that_are_tested(root, out, tiny, tmp_path):
     write_trials(root, "1", ("a", "b", "stray"))
     write_trials(root, "2", ("a", "b"))
     rows = [["participant_id", "split"], [1, "train"], [2, "test"], ["sub-O3", "test"]]
-    found = tune(root, out, tiny, splits=write_table(tmp_path / "split.tsv", rows), **CUES)
+    table = write_table(tmp_path / "split.tsv", rows)
+    found = tune(root, out, tiny, splits=table, frozen=False, **CUES)
     assert score(found, method="chance") == 0.5
     assert all(
-        text in repr(found) for text in ("no window of 'stray'", "'sub-O3'", "no early stopping")
+        text in repr(found) for text in ("no window of 'stray'", "'sub-O3'", "not fine-tuned")
     )
+
+
+def test_missing_electrodes_are_named_in_the_sidecar(root, out, tiny, tmp_path):
+    model = tune(write_trials(root, "123"), out, tiny, **CUES).model
+    write_trials(fewer := tmp_path / "fewer", "4", names=("left", "right"))
+    raw = mne.io.read_raw(path := recording(fewer, "4"), preload=True)
+    write_raw(path, raw.drop_channels("F7"))
+    with pytest.warns(RuntimeWarning, match="lack 1 of the 4 training electrodes: 'F7'"):
+        folder = mne_luna.predict(model, fewer, tmp_path / "new")
+    about = json.loads(next(folder.rglob("*_events.json")).read_text())
+    assert about["MissingElectrodes"] == ["F7"]
+    assert "skipped.tsv" in (folder / ".bidsignore").read_text().split()

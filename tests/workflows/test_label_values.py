@@ -76,3 +76,15 @@ def test_scikit_learn_scores_a_fine_tuned_model_rightly(tmp_path, tiny, names):
     assert model.classes_.tolist() == sorted(names)
     assert [get_scorer(name)(model, X, y) for name in ("accuracy", "roc_auc")] == [1, 1]
     assert get_scorer("neg_log_loss")(model, X, y) > -0.5
+
+
+def test_full_width_digits_and_letters_are_understood():
+    from mne_luna.io.events import value_key
+    from mne_luna.io.tables import as_number, column_key, is_missing, plain_label
+
+    assert (as_number("３０．５"), column_key("Ｏｎｓｅｔ"), plain_label("Ｐ１")) == (
+        30.5,
+        "onset",
+        "p1",
+    )
+    assert is_missing("ｎ／ａ") and value_key("Ｌｅｆｔ") == "left" and as_number("10²") is None

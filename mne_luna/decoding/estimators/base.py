@@ -11,21 +11,23 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..channels import Picks
-from ..channels.montages import Montage, plain_montage
-from ..model.checkpoint import write_checkpoint
-from ..model.luna import Luna
-from ..runtime.runner import Runner
-from ..runtime.weights import model_name
-from ..utils.checks import check_flag
-from ..utils.docs import fill_doc
-from ..utils.files import PathLike
-from ..windows import Conditions, Windowing, Windows
-from ..windows.passband import as_band, lacks, usual_band
+from ...channels import Picks
+from ...channels.montages import Montage, plain_montage
+from ...model.checkpoint import write_checkpoint
+from ...model.luna import Luna
+from ...runtime.runner import Runner
+from ...runtime.weights import model_name
+from ...utils.checks import check_flag
+from ...utils.docs import fill_doc
+from ...utils.files import PathLike
+from ...windows import Conditions, Windowing, Windows
+from ...windows.passband import as_band, lacks, usual_band
 from .trials import Trials
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
+_PLAIN = ["picks", "reference", "passband", "pool", "precision", "tmin", "around_events"]
+_PLAIN += ["allow_other_electrodes"]
 _INFO = "chs", "bads", "sfreq", "line_freq", "highpass", "lowpass", "custom_ref_applied", "projs"
 
 
@@ -42,6 +44,7 @@ class LunaEstimator(BaseEstimator):
     montage: Montage | None = None
     reference: str | None = None
     passband: tuple[float | None, float | None] | None = None
+    allow_other_electrodes: bool = False
     pool: str | int = "auto"
     device: str | torch.device = "auto"
     precision: str = "float32"
@@ -52,8 +55,7 @@ class LunaEstimator(BaseEstimator):
         """Write one safetensors file that :func:`mne_luna.read_estimator` reads."""
         check_is_fitted(self)
         network, params, fitted = self._stored()
-        names = "picks", "reference", "passband", "pool", "precision", "tmin", "around_events"
-        params |= {name: getattr(self, name) for name in names}
+        params |= {name: getattr(self, name) for name in _PLAIN}
         params["model"] = model_name(self.model, short=False)
         params["montage"] = plain_montage(self.montage)
         if isinstance(self.picks, slice):
@@ -63,7 +65,9 @@ class LunaEstimator(BaseEstimator):
         if self.info is not None:  # nothing of the subject, the date or the site
             about = self.info.to_json_dict()
             entry["info"] = {name: about[name] for name in _INFO}
-        write_checkpoint(fname, network, overwrite=overwrite, estimator=entry)
+        write_checkpoint(
+            fname, network, overwrite=overwrite, beside=self._tensors(), estimator=entry
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -73,6 +77,10 @@ class LunaEstimator(BaseEstimator):
     def _stored(self) -> tuple[Luna, dict[str, Any], dict[str, Any]]:
         """Return the fitted network, the subclass's parameters, and what else fitting found."""
         raise NotImplementedError
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        """Return the arrays that fitting found, besides the network's."""
+        return {}
 
     def _runner(self, model: PathLike | Luna) -> Runner:
         return Runner(model, self.device, self.precision)
@@ -105,3 +113,8 @@ class LunaEstimator(BaseEstimator):
         if not trials.is_timed:
             conditions = replace(conditions, tmin=None)
         return (conditions.open(part, Windowing(self.picks, self.montage)) for part in trials.parts)
+
+    def _open_new(self, trials: Trials, conditions: Conditions) -> Iterator[Windows]:
+        """Do the same for data that may lack electrodes."""
+        for windows in self._open(trials, conditions):
+            yield conditions.check_electrodes(windows, allow_others=self.allow_other_electrodes)

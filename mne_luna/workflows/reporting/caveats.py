@@ -1,25 +1,23 @@
-"""What limits the meaning of a fine-tuning job's scores."""
+"""What limits the meaning of a decoder's scores."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ..dataset import Split, Splitter
-from ..dataset.labels import Labels
-from ..io.tables import plain_label
-from ..model.luna import Luna
-from ..utils.checks import listing
-from ..utils.logs import warn
-from .training_job import TrainingJob
+from ...dataset import Split, Splitter, WindowSet
+from ...dataset.labels import Labels
+from ...io.tables import plain_label
+from ...model.luna import Luna
+from ...utils.checks import listing
+from ...utils.logs import warn
+from ..training_job import TrainingJob
 
 FEW_SUBJECTS, FEW_TEST_WINDOWS = 5, 100
 
 
-def caveats(
-    job: TrainingJob, splitter: Splitter, splits: Sequence[Split], labels: Labels, start: Luna
-) -> Iterator[str]:
-    """Yield the notes for the scores; warn at once of those that make them too good."""
+def split_caveats(splitter: Splitter, splits: Sequence[Split]) -> Iterator[str]:
+    """Yield the notes on how the windows were divided."""
     windows, tested = splitter.windows, np.concatenate([split.test for split in splits])
     if len(windows.subjects) == 1:
         ways = [way for by, way in (("run", "by run"), ("time", "in time")) if by in splitter.by]
@@ -32,11 +30,17 @@ def caveats(
     elif (n_subjects := len(np.unique(windows.subject[tested]))) < FEW_SUBJECTS:
         advice = " folds= tests on everyone." * (len(splits) == 1)
         yield f"Only {n_subjects} of the subjects are tested, too few for a reliable score.{advice}"
-    if not all(len(split.validation) for split in splits):
-        yield "There were too few subjects for a validation set, so there was no early stopping."
     present = np.unique(windows.strata[tested])
-    if absent := [name for code, name in enumerate(labels.classes or []) if code not in present]:
+    classes = windows.targets.names if windows.targets.kind == "classes" else []
+    if absent := [name for code, name in enumerate(classes) if code not in present]:
         yield f"The test set has no window of {listing(absent)}; chance is for the other classes."
+
+
+def job_caveats(
+    job: TrainingJob, windows: WindowSet, splits: Sequence[Split], labels: Labels, start: Luna
+) -> Iterator[str]:
+    """Yield the notes on a job's recordings; warn at once of those that make scores too good."""
+    tested = np.concatenate([split.test for split in splits])
     if (planned := sum(len(labels.onsets.get(one, ())) for one in job.recordings)) > len(windows):
         yield (
             f"{planned - len(windows)} of {planned} labelled windows were left out, as they touch "

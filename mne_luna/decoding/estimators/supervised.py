@@ -1,31 +1,45 @@
 """What the classifier and the regressor share: fitting, scoring and annotating."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import mne
 import numpy as np
 from mne.utils import logger
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
-from ..dataset import Split, Splitter, Targets
-from ..dataset.subjects import check_subjects
-from ..dataset.windowset import MemoryEntry, WindowSet, rows_of
-from ..model.luna import Luna
-from ..runtime.weights import model_name
-from ..training.options import FinetuningOptions
-from ..utils.checks import listing
-from ..utils.docs import fill_doc
-from ..utils.helpers import options_in
-from ..utils.logs import warn
-from ..windows import Batch, NoWindowError, Windowing
-from ..windows.annotations import is_bad
+from ...dataset import Splitter, Targets
+from ...dataset.subjects import check_subjects
+from ...dataset.windowset import MemoryEntry, WindowSet, rows_of
+from ...model.luna import Luna
+from ...runtime.runner import Runner
+from ...runtime.weights import model_name
+from ...training.options import LUNA, FinetuningOptions
+from ...utils.checks import listing
+from ...utils.docs import fill_doc
+from ...utils.helpers import options_in
+from ...utils.logs import warn
+from ...windows import Batch, NoWindowError, Windowing
+from ...windows.annotations import is_bad
+from ..controls import label_level
+from ..fitting import fit
+from ..predictor import Predictor
 from .base import LunaEstimator
-from .fitting import fit
-from .predictor import Predictor
 from .trials import Trials
+
+
+class Prepared(NamedTuple):
+    """Labelled trials that are ready to be fitted."""
+
+    splitter: Splitter
+    options: FinetuningOptions
+    runner: Runner
+    trials: Trials
+    labels: dict[str, Any]  # how to give predictions the form of the user's
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -35,11 +49,11 @@ class SupervisedEstimator(LunaEstimator):
     Parameters
     ----------
     groups : str | None
-        The column of the Epochs' metadata that tells whose each trial is, so that early stopping
-        is judged on other subjects. ``cross_val_score`` does not pass its own groups on.
+        The column of the Epochs' metadata that tells whose each trial is, so that all settings are
+        judged on other subjects. ``cross_val_score`` does not pass its own groups on.
     pool : "auto" | "mean" | int
-        The time segments that the probe reads. "auto" is up to 32 for epochs around events and
-        the mean for others, unless validation clearly prefers the other.
+        The time segments of LUNA's output that are read, beside their mean. "auto" is up to 32 for
+        epochs around events, and 4 for others.
     class_weight : "balanced" | dict | None
         Whether each class counts the same, however rare; or each class's weight, by default 1.
         Regression ignores it.
@@ -48,8 +62,11 @@ class SupervisedEstimator(LunaEstimator):
     """
 
     groups: str | None = None
+    features: str | Sequence[str] = FinetuningOptions.features
+    align: bool = FinetuningOptions.align
     frozen: bool = FinetuningOptions.frozen
-    learning_rate: float = FinetuningOptions.learning_rate
+    tune: str | int = FinetuningOptions.tune
+    learning_rate: float | None = FinetuningOptions.learning_rate
     max_passes: float = FinetuningOptions.max_passes
     patience: int = FinetuningOptions.patience
     batch_size: int = FinetuningOptions.batch_size
@@ -67,9 +84,21 @@ class SupervisedEstimator(LunaEstimator):
         check_is_fitted(self)
         return self.predictor_.network
 
+    @property
+    def weights_(self) -> dict[str, float]:
+        """How much each set of features counts in the answer."""
+        check_is_fitted(self)
+        combination = self.predictor_.combination
+        return dict(combination.shares) if combination else {LUNA: 1.0}
+
+    @property
+    def tuned_(self) -> bool:
+        """Whether the network has been fine-tuned."""
+        return not (self.model_.history or [{}])[-1].get("frozen", False)
+
     @fill_doc
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Fit a linear probe on the encoder, then fine-tune it all, keeping the best weights.
+        """Fit a linear model on each set of features, fine-tune LUNA if that helps, and weigh them.
 
         Parameters
         ----------
@@ -82,42 +111,24 @@ class SupervisedEstimator(LunaEstimator):
         sample_weight : array-like, shape (n,) | None
             How much each trial counts. It multiplies ``class_weight``.
         """
-        options, runner = self._options(self.random_state), self._runner(self.model)
         with mne.use_log_level(self.verbose):
-            jobs = self.model.history if isinstance(self.model, Luna) else []
-            if any(job.get("job") == "finetune" and not job.get("frozen") for job in jobs):
+            splitter, options, runner, trials, labels = self._prepare(X, y, groups, sample_weight)
+            windows, split = splitter.windows, splitter.with_validation(splitter.everything)
+            if n_left_out := len(windows) - len(split.training) - len(split.validation):
                 warn(
-                    "Fitting starts from weights that have been fine-tuned, so scores on the data "
-                    "of that fit would be too good. To start afresh, call set_params(model=...)."
+                    f"{n_left_out} trials share samples with the validation trials, and are not "
+                    "trained on."
                 )
-            trials = Trials.of(X, self.info, self.tmin)
-            columns = [str(name) for name in getattr(y, "columns", ())]
-            targets, y, labels = self._read_y(self._one_per_trial(y, "y", trials))
-            if len(columns) == len(targets.names) and targets.kind != "classes":
-                targets = replace(targets, names=columns)
-            weight = self._weight(sample_weight, targets, y, trials)
-            subjects, subject = np.unique(self._subjects(trials, groups), return_inverse=True)
-            conditions = self._survey(trials)
-            batches = (Batch.joined([*runner.prepare(w)]) for w in self._open(trials, conditions))
-            entries = [MemoryEntry(batch, conditions) for batch in batches]
-            recording, row = (column[trials.order] for column in rows_of(entries))
-            table = recording, row, subject, np.full(len(y), np.nan), y
-            windows = WindowSet(entries, subjects.tolist(), *table, targets, weight)
-            split = _split(windows, trials, options.seed)
             logger.info(f"Training on {len(split[0])} trials, and validating on {len(split[1])}")
-            predictor = fit(windows, split, options, runner)
-        job = {
-            "job": "finetune",
-            "init": model_name(self.model),
-            "subjects": {},
-            "frozen": self.frozen,
-        }
-        predictor.network.history.append(job)
+            predictor, _, self.log_ = fit(splitter, split, options, runner)
+        job = {"job": "finetune", "init": model_name(self.model), "subjects": {}}
+        predictor.network.history.append(job | {"frozen": not predictor.is_tuned})
         predictor.events = sorted({name for epochs in trials.given for name in epochs.event_id})
-        predictor.bad_targets = [*filter(is_bad, [*map(str, targets.names), *predictor.events])]
-        self._adopt(predictor.network, {"predictor": predictor.to_dict(), "labels": labels})
-        self.training_, self.validation_ = (np.isin(range(len(y)), rows) for rows in split[:2])
-        self.log_ = predictor.log
+        names = [*map(str, windows.targets.names), *predictor.events]
+        predictor.bad_targets = [*filter(is_bad, names)]
+        predictor.aligns_recordings = label_level(windows, trials.recordings()) == "windows"
+        self._keep(predictor, labels)
+        self.training_, self.validation_ = (np.isin(splitter.everything, s) for s in split[:2])
         return self
 
     @fill_doc
@@ -154,7 +165,8 @@ class SupervisedEstimator(LunaEstimator):
         predictor, runner = self.predictor_, self._runner(self.model_)
         with mne.use_log_level(self.verbose):
             try:
-                windows = predictor.open(raw, replace(options, onsets=onsets))
+                options = replace(options, onsets=onsets)
+                windows = predictor.open(raw, options, allow_others=self.allow_other_electrodes)
                 spans, scores = predictor.score(runner, raw, onsets, windows)
             except NoWindowError as error:
                 warn(f"Nothing could be scored: {str(error).partition('. ')[0]}.")
@@ -174,9 +186,46 @@ class SupervisedEstimator(LunaEstimator):
         """Return the targets, ``y`` in their form, and how to give predictions the user's."""
         raise NotImplementedError
 
+    def _prepare(
+        self, X: Any, y: Any, groups: Any, sample_weight: Any = None, needs_subjects: bool = False
+    ) -> Prepared:
+        """Check and preprocess what is to be fitted, here or by ``evaluate``."""
+        options, runner = self._options(self.random_state), self._runner(self.model)
+        trials = Trials.of(X, self.info, self.tmin)
+        jobs = self.model.history if isinstance(self.model, Luna) else []
+        if any(job.get("job") == "finetune" and not job.get("frozen") for job in jobs):
+            warn(
+                "Fitting starts from weights that have been fine-tuned, so scores on the data "
+                "of that fit would be too good. To start afresh, call set_params(model=...)."
+            )
+        columns = [str(name) for name in getattr(y, "columns", ())]
+        targets, y, labels = self._read_y(self._one_per_trial(y, "y", trials))
+        if len(columns) == len(targets.names) and targets.kind != "classes":
+            targets = replace(targets, names=columns)
+        weight = self._weight(sample_weight, targets, y, trials)
+        required = (needs_subjects or options.align) and len(trials.given) > 1
+        names = self._subjects(trials, groups, required=required)
+        subjects, subject = np.unique(names, return_inverse=True)
+        conditions, entries = self._survey(trials), []
+        for windows in self._open(trials, conditions):
+            own = replace(conditions, electrodes=tuple(windows.derivation.electrodes))
+            batch = Batch.joined([*runner.prepare(windows)])
+            entries.append(MemoryEntry(batch, own, windows.setup()))
+        recording, row = (column[trials.order] for column in rows_of(entries))
+        table = recording, row, subject, np.full(len(y), np.nan), y
+        everything = WindowSet(entries, subjects.tolist(), *table, targets, weight)
+        splitter = Splitter(everything, options.seed, trials.rank_in_time(), trials.sharing_samples)
+        return Prepared(splitter, options, runner, trials, labels)
+
     def _adopt(self, network: Luna, fitted: dict[str, Any]) -> None:
-        self.predictor_ = Predictor.from_dict(network, fitted["predictor"])
-        self.conditions_, self._labels = self.predictor_.conditions, fitted["labels"]
+        predictor = Predictor.from_dict(network, fitted["predictor"], fitted["tensors"])
+        self._keep(predictor, fitted["labels"])
+
+    def _keep(self, predictor: Predictor, labels: dict[str, Any]) -> None:
+        self.predictor_, self.conditions_, self._labels = predictor, predictor.conditions, labels
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return self.predictor_.combination.tensors() if self.predictor_.combination else {}
 
     def _stored(self) -> tuple[Luna, dict[str, Any], dict[str, Any]]:
         seed = self.random_state if isinstance(self.random_state, Integral) else None
@@ -185,13 +234,15 @@ class SupervisedEstimator(LunaEstimator):
             params["class_weight"] = {str(name): x for name, x in self.class_weight.items()}
         return self.model_, params, {"predictor": self.predictor_.to_dict(), "labels": self._labels}
 
-    def _outputs(self, X: Any) -> np.ndarray:
-        runner = self._runner(self.model_)
+    def _outputs(self, X: Any, groups: Any) -> np.ndarray:
+        runner, combination, subject = self._runner(self.model_), self.predictor_.combination, None
         with mne.use_log_level(self.verbose):
             trials = Trials.of(X, self.info, self.tmin)
-            parts = self._open(trials, self.conditions_)
-            outputs = [runner.run(runner.logits, windows)[1] for windows in parts]
-        return np.concatenate(outputs)[trials.order]
+            if combination and combination.align:
+                names = self._subjects(trials, groups, required=len(trials.given) > 1)
+                subject = np.unique(names, return_inverse=True)[1][np.argsort(trials.order)]
+            parts = self._open_new(trials, self.conditions_)
+            return self.predictor_.run(runner, parts, subject)[1][trials.order]
 
     def _options(self, seed: Any) -> FinetuningOptions:
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
@@ -230,30 +281,20 @@ class SupervisedEstimator(LunaEstimator):
             )
         return values
 
-    def _subjects(self, trials: Trials, groups: Any) -> list[str]:
+    def _subjects(self, trials: Trials, groups: Any, *, required: bool = False) -> list[str]:
         if self.groups is not None and not isinstance(self.groups, str):
             raise TypeError("groups= here names a metadata column. Give an array to fit().")
         groups = self.groups if groups is None else groups
         if isinstance(groups, str):
             groups = trials.column(groups)
         if groups is None and (groups := trials.subjects()) is None:
+            if required:
+                raise ValueError(
+                    "Nothing says which subject each of these Epochs is of. Pass groups=, or set "
+                    "info['subject_info']['his_id']."
+                )
             return [""] * len(trials)
         return check_subjects(self._one_per_trial(groups, "groups", trials), "trial")
-
-
-def _split(windows: WindowSet, trials: Trials, seed: int) -> Split:
-    """Hold out trials that share no samples with those trained on, if that leaves enough."""
-    held = np.zeros(len(windows), bool)
-    held[Splitter(windows, seed).with_validation(trials.in_time()).validation] = True
-    kept = ~held & ~trials.sharing_samples(held)
-    if 2 * kept.sum() < (~held).sum() or set(windows.strata[kept]) != set(windows.strata[~held]):
-        logger.info("The trials overlap too much to hold some out, so there is no early stopping")
-        kept, held = np.ones_like(held), np.zeros_like(held)
-    if n_left_out := np.sum(~kept & ~held):
-        warn(
-            f"{n_left_out} trials share samples with the validation trials, and are not trained on."
-        )
-    return Split(np.flatnonzero(kept), np.flatnonzero(held), np.empty(0, int))
 
 
 def _onsets(events: Any, raw: mne.io.BaseRaw) -> np.ndarray:

@@ -3,21 +3,25 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import mne
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
 
-from ..dataset.splits import overlapping
-from ..io.search import subject_in
-from ..utils.checks import listing
-from ..windows.epochs import event_times, surviving
-from ..windows.windowing import fingerprint
+from ...dataset.splits import overlapping
+from ...io.search import subject_in
+from ...utils.checks import listing
+from ...utils.helpers import chunks
+from ...windows.epochs import event_times, surviving
+from ...windows.windowing import fingerprint
 
 # Cross-validation hands over each trial on its own, which would be slow to take: items with
 # fewer trials than this are joined.
 FEW = 16
+RUN = 16  # samples, which even one coarsely digitised channel never repeats by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,31 +80,49 @@ class Trials:
             return None
         return np.repeat(labels, [len(epochs) for epochs in self.given]).tolist()
 
-    def in_time(self) -> np.ndarray:
-        """Return the trials in the order of ``X``, but those of one Epochs in that of time."""
-        starts = np.cumsum([0, *map(len, self.given)])
-        some = [np.argsort(epochs.events[:, 0], kind="stable") for epochs in self.given]
-        own = [start + rows for start, rows in zip(starts, some, strict=False)]
-        return np.concatenate(own) if own else np.arange(len(self))
+    def rank_in_time(self) -> np.ndarray:
+        """Return each trial's place in the order of ``X``, but within an Epochs in that of time."""
+        times = [epochs.events[:, 0] for epochs in self.given] or [np.zeros(len(self))]
+        return np.argsort(np.lexsort([np.concatenate(times), self._item]))
+
+    def recordings(self) -> np.ndarray:
+        """Return the Epochs that each trial is from, unless they have been taken apart."""
+        return self._item * (len(self.given) < len(self))
 
     def sharing_samples(self, held: np.ndarray) -> np.ndarray:
         """Tell which trials have samples in common with the ``held`` ones."""
-        rows = [row for part in self.parts for row in _steps(part)]
-        rows = [rows[index] for index in self.order]
-        shares = np.zeros(len(self), bool)
-        if held.any():  # of two that overlap, one begins inside the other
-            inside = np.unique(np.concatenate([rows[i] for i in np.flatnonzero(held)]))
-            heads = np.array([row[0] for row in rows])
-            begins = np.unique(heads[held & (heads != 0)])
-            shares = np.isin(heads, inside) & (heads != 0)
-            shares |= [np.isin(row, begins).any() for row in rows]
+        start, contains = self._starts_inside
+        # Of two that overlap, one begins inside the other.
+        begun = np.bincount(start, held, contains.shape[1])
+        shares = (contains @ begun > 0) | (contains.T @ held.astype(float) > 0)[start]
         # Resampling or detrending hides that, but Epochs from a Raw know their times.
-        for epochs, start in zip(self.given, np.cumsum([0, *map(len, self.given)]), strict=False):
-            own = slice(start, start + len(epochs))
-            if isinstance(epochs, mne.Epochs) and held[own].any():
+        for epochs, first in zip(self.given, np.cumsum([0, *map(len, self.given)]), strict=False):
+            own = slice(first, first + len(epochs))
+            if isinstance(epochs, mne.Epochs) and 0 < held[own].sum() < len(epochs):
                 times, length = event_times(epochs), epochs.tmax - epochs.tmin
                 shares[own] |= overlapping(np.zeros(len(times)), times, length, held[own])
         return shares & ~held
+
+    @property
+    def _item(self) -> np.ndarray:
+        sizes = [len(epochs) for epochs in self.given] or [len(self)]
+        return np.arange(len(sizes)).repeat(sizes)
+
+    @cached_property
+    def _starts_inside(self) -> tuple[np.ndarray, sparse.csr_array]:
+        """Return a number for each trial's start, and which starts lie in each trial."""
+        blocks = [(part, rows) for part in self.parts for rows in chunks(np.arange(len(part)), 256)]
+        changes = [_changes(*block) for block in blocks]
+        codes, start = np.unique(
+            np.concatenate([_codes(x[:, :RUN])[:, 0] for x in changes]), return_inverse=True
+        )
+        tables = []
+        for runs in map(_codes, changes):
+            places = codes.searchsorted(runs).clip(max=len(codes) - 1)
+            trial, time = np.nonzero((codes[places] == runs) & (runs != 0))
+            cells = np.ones(len(trial)), (trial, places[trial, time])
+            tables.append(sparse.csr_array(cells, (len(runs), len(codes))))
+        return start[self.order], sparse.vstack(tables, "csr")[self.order]
 
     def stride(self) -> float | None:
         """Return the seconds between trials that were cut one after another, from 0; or None.
@@ -127,13 +149,17 @@ class Trials:
         return float(np.median((gaps / counts)[abut]).round(6))
 
 
-def _steps(epochs: mne.BaseEpochs) -> np.ndarray:
-    """Return a code for each run of successive changes of the EEG, which no baseline alters."""
+def _changes(epochs: mne.BaseEpochs, rows: np.ndarray) -> np.ndarray:
+    """Return the steps from sample to sample of a mix of channels, which no baseline alters."""
     picks = mne.pick_types(epochs.info, eeg=True, csd=True)[:3] if "eeg" in epochs else [0]
-    data = epochs.get_data(picks, verbose=False)
-    steps = np.diff(np.einsum("ect,c->et", data, np.e ** np.arange(len(picks)))).astype(np.float32)
-    # Long enough that even one coarsely digitised channel never repeats it by chance
-    runs = sliding_window_view(steps.view(np.uint32).astype(np.uint64), min(16, steps.shape[1]), 1)
+    data = epochs.get_data(picks, slice(rows[0], rows[-1] + 1), verbose=False)
+    return np.diff(np.einsum("ect,c->et", data, np.e ** np.arange(len(picks)))).astype(np.float32)
+
+
+def _codes(changes: np.ndarray) -> np.ndarray:
+    """Return a code for each run of successive changes."""
+    bits = changes.view(np.uint32).astype(np.uint64)
+    runs = sliding_window_view(bits, min(RUN, bits.shape[1]), 1)
     factors = np.random.SeedSequence(0).generate_state(runs.shape[-1], np.uint64)
     return np.einsum("etk,k->et", runs, factors | np.uint64(1))
 

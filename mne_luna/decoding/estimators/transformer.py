@@ -9,12 +9,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..model.luna import Luna
-from ..model.pooling import count_segments, segment_edges
-from ..runtime.runner import Runner
-from ..utils.docs import fill_doc
-from ..utils.files import PathLike
-from ..windows import Conditions
+from ...model.luna import Luna
+from ...model.pooling import count_segments, segment_edges
+from ...runtime.runner import Runner
+from ...utils.docs import fill_doc
+from ...utils.files import PathLike
+from ...windows import Conditions
 from .base import LunaEstimator
 from .memo import remembered
 from .trials import Trials
@@ -59,7 +59,8 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         with mne.use_log_level(self.verbose):
             trials = Trials.of(X, self.info, self.tmin)
             runner = self._runner(self._encoder)
-            rows = [self._features(runner, part) for part in self._open(trials, self.conditions_)]
+            parts = self._open_new(trials, self.conditions_)
+            rows = [self._features(runner, part) for part in parts]
         return np.concatenate(rows)[trials.order]
 
     def __sklearn_tags__(self) -> Tags:

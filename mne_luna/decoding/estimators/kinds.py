@@ -9,36 +9,41 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
-from ..dataset import Targets
-from ..io.tables import NO_LABEL
-from ..model.checkpoint import read_checkpoint
-from ..model.luna import Luna
-from ..runtime.weights import NAMES
-from ..utils.checks import listing
-from ..utils.docs import fill_doc
-from ..utils.files import PathLike, check_format_version
+from ...dataset import Targets
+from ...io.tables import NO_LABEL
+from ...model.checkpoint import read_checkpoint
+from ...model.luna import Luna
+from ...runtime.weights import NAMES
+from ...training.options import LUNA
+from ...utils.checks import listing
+from ...utils.docs import fill_doc
+from ...utils.files import PathLike, check_format_version
+from ..predictor import Predictor
 from .base import FORMAT_VERSION
-from .predictor import Predictor
 from .supervised import SupervisedEstimator
 from .transformer import LunaTransformer
 
 
 @fill_doc
 class LunaClassifier(ClassifierMixin, SupervisedEstimator):
-    """Fine-tune LUNA to tell classes apart: two, several, or several labels at once.
+    """Tell classes apart from LUNA and standard features: two, several, or several labels at once.
 
     ``y`` has numbers or strings, or a column of zeros and ones for each label.
 
     Attributes
     ----------
+    weights_ : dict
+        How much each set of features counts in the answer, as shares that add up to 1.
     model_ : Luna
-        The fitted network.
+        The fitted network, whose outputs are those of LUNA alone.
+    tuned_ : bool
+        Whether fine-tuning helped on held-out data, so that the network has been changed.
     conditions_ : Conditions
         What the training data were like; later data are made to match, or refused.
     training_, validation_ : array of bool, shape (n,)
         The trials that were trained on, and those held out for early stopping. They are not saved.
     log_ : structured array | None
-        Each step's losses, for :func:`mne_luna.viz.plot_training`; None if frozen. It is not saved.
+        Each step's losses, if any, for :func:`mne_luna.viz.plot_training`. It is not saved.
     """
 
     @property
@@ -50,18 +55,18 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         return np.sort(np.array(targets.names, self._labels["dtype"]))
 
     @fill_doc
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, groups: Any = None) -> np.ndarray:
         """Return probabilities; with balanced weights, as if all classes were equally common.
 
         Returns
         -------
         probabilities : array, shape (n, classes)
         """
-        outputs = self._outputs(X)
+        outputs = self._outputs(X, groups)
         return self.predictor_.targets.decode(outputs)
 
     @fill_doc
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Any, groups: Any = None) -> np.ndarray:
         """Return the logits.
 
         Returns
@@ -69,12 +74,12 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         logits : array, shape (n, classes)
             For two classes (n,), the log odds of the second.
         """
-        outputs = self._outputs(X).astype(float)
+        outputs = self._outputs(X, groups).astype(float)
         is_binary = self.predictor_.targets.kind == "classes" and outputs.shape[1] == 2
         return outputs[:, 1] - outputs[:, 0] if is_binary else outputs
 
     @fill_doc
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
         """Return the likeliest class of each trial.
 
         Returns
@@ -82,7 +87,7 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         y : array, shape (n,)
             With several labels (n, labels), zeros and ones.
         """
-        outputs = self._outputs(X)
+        outputs = self._outputs(X, groups)
         if self.predictor_.targets.kind == "labels":
             return (outputs > 0).astype(self._labels["indicators"])
         return self.classes_[outputs.argmax(1)]
@@ -92,9 +97,9 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _outputs(self, X: Any, groups: Any) -> np.ndarray:
         """``finetune`` keeps the user's order of classes, but scikit-learn needs them sorted."""
-        outputs, targets = super()._outputs(X), self.predictor_.targets
+        outputs, targets = super()._outputs(X, groups), self.predictor_.targets
         return outputs[:, np.argsort(targets.names)] if targets.kind == "classes" else outputs
 
     def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
@@ -117,20 +122,20 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
 
 @fill_doc
 class LunaRegressor(RegressorMixin, SupervisedEstimator):
-    """Fine-tune LUNA to predict a number, such as an age, or several.
+    """Predict a number, such as an age, or several, from LUNA and standard features.
 
     It has the attributes of :class:`LunaClassifier`, but for ``classes_``.
     """
 
     @fill_doc
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
         """Return the value of each trial, in the units of ``y``.
 
         Returns
         -------
         y : array, shape (n,) or (n, outputs)
         """
-        outputs = self._outputs(X)
+        outputs = self._outputs(X, groups)
         values = self.predictor_.targets.decode(outputs)
         return values[:, 0] if self._labels["ndim"] == 1 else values
 
@@ -153,8 +158,7 @@ def as_estimator(predictor: Predictor, **params: Any) -> LunaClassifier | LunaRe
     """Wrap what ``finetune`` has fitted."""
     is_regression = predictor.targets.kind == "values"
     estimator = LunaRegressor(**params) if is_regression else LunaClassifier(**params)
-    labels = {"ndim": 1} if is_regression else {"dtype": "str"}
-    estimator._adopt(predictor.network, {"predictor": predictor.to_dict(), "labels": labels})
+    estimator._keep(predictor, {"ndim": 1} if is_regression else {"dtype": "str"})
     return estimator
 
 
@@ -181,6 +185,8 @@ def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTran
     kinds = {kind.__name__: kind for kind in (LunaClassifier, LunaRegressor, LunaTransformer)}
     try:
         estimator = kinds[entry["class"]](**entry["params"])
+        if "predictor" in entry and "features" not in entry["params"]:
+            estimator.features = LUNA  # all that there was in version 1
         if isinstance(estimator.picks, dict):
             estimator.picks = slice(*estimator.picks["slice"])
         if "info" in entry:
@@ -188,7 +194,7 @@ def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTran
             estimator.info = mne.Info.from_json_dict(blank.to_json_dict() | entry["info"])
         if estimator.model not in NAMES and not Path(str(estimator.model)).is_file():
             estimator.model = network  # the only weights from which it can be fitted again
-        estimator._adopt(network, entry)
+        estimator._adopt(network, entry | {"tensors": about["beside"]})
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Copy it again.") from None
     return estimator

@@ -1,0 +1,114 @@
+"""Linear models on the standard features, and the weights that join them with LUNA's outputs."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..model.layers import in_float32
+from ..training.options import FEATURES, LUNA
+from .features import Features, Layout
+from .features.scaling import Scaler, aligned
+from .stacking import Stack
+
+COMBINED, PORTABLE = "combined", "portable"
+# The views in which an electrode's values do not depend on which others there are
+PORTABLE_VIEWS = {LUNA, "spectrum", "waveform", "waveform, z-scored"}
+SAME_MONTAGE = 0.8  # of the electrodes; with fewer, only those views are read
+
+
+def kind_of(view: str) -> str:
+    """Return the set of features that a view belongs to."""
+    return view.partition(",")[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A linear model on one view."""
+
+    scaler: Scaler
+    coefficients: Tensor  # (features, outputs)
+    bias: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Return the outputs."""
+        with in_float32(x):
+            return self.scaler(x) @ self.coefficients.to(x.device) + self.bias.to(x.device)
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    """What turns features, among which LUNA's are the network's outputs, into a prediction."""
+
+    layout: Layout
+    probes: dict[str, Probe]
+    stacks: dict[str, Stack]  # the combined one, and those for other montages
+    shares: dict[str, float]  # how much of the combined outputs' spread is from each set
+    align: bool
+
+    def outputs(self, features: Features, subject: np.ndarray | None = None) -> Features:
+        """Return the outputs of each view; if it aligns, the rows must be whole subjects."""
+        if self.align:
+            assert subject is not None
+            features = {name: aligned(name, x, subject) for name, x in features.items()}
+        return {k: self.probes[k](x) if k in self.probes else x for k, x in features.items()}
+
+    def stack_for(self, places: np.ndarray) -> Stack:
+        """Return the stack for a recording whose channels have these places in the layout."""
+        n_known = len(set(places[places >= 0]))
+        name = COMBINED if n_known >= SAME_MONTAGE * self.layout.n_usual else PORTABLE
+        if (stack := self.stacks.get(name if n_known else LUNA)) is None:
+            raise ValueError(
+                f"These data have {n_known} of the training electrodes, too few for this model's "
+                "features. Fit it with picks= that both have, or with 'luna' among its features=."
+            )
+        return stack
+
+    def only(self, stacks: Collection[str]) -> "Combination":
+        """Return it without the other stacks, and without the probes that only those read."""
+        kept = {name: self.stacks[name] for name in stacks if name in self.stacks}
+        kinds = {kind_of(view) for stack in kept.values() for view in stack.weights}
+        kinds.discard(LUNA)  # whose probe the network holds
+        probes = {name: probe for name, probe in self.probes.items() if kind_of(name) in kinds}
+        return Combination(self.layout, probes, kept, self.shares, self.align)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the plain fields that files store."""
+        stacks = {name: stack.to_dict() for name, stack in self.stacks.items()}
+        stored = {"layout": self.layout.to_dict(), "views": list(self.probes), "stacks": stacks}
+        return stored | {"shares": self.shares, "align": self.align}
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Return the arrays that files store."""
+        found: dict[str, Tensor] = {}
+        for index, probe in enumerate(self.probes.values()):
+            own = {"centre": probe.scaler.centre, "spread": probe.scaler.spread}
+            own |= {"factors": probe.scaler.factors}
+            own |= {"coefficients": probe.coefficients, "bias": probe.bias}
+            found |= {f"{index}.{name}": x for name, x in own.items() if x is not None}
+        return found
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any], tensors: Mapping[str, Tensor]) -> "Combination":
+        """Undo :meth:`to_dict` and :meth:`tensors`."""
+        probes = {}
+        for i, name in enumerate(stored["views"]):
+            scaler = Scaler(tensors[f"{i}.centre"], tensors.get(f"{i}.spread"))
+            scaler = replace(scaler, factors=tensors.get(f"{i}.factors"))
+            probes[name] = Probe(scaler, tensors[f"{i}.coefficients"], tensors[f"{i}.bias"])
+        stacks = {name: Stack(**own) for name, own in stored["stacks"].items()}
+        layout = Layout.from_dict(stored["layout"])
+        return cls(layout, probes, stacks, stored["shares"], stored["align"])
+
+
+def shares_of(stack: Stack, outputs: Features) -> dict[str, float]:
+    """Return the spread of each set's part in a stack's sum, as shares that add up to 1."""
+    parts: dict[str, Any] = {}
+    for view, weight in stack.weights.items():
+        parts[kind_of(view)] = parts.get(kind_of(view), 0) + weight * outputs[view]
+    spreads = {
+        k: float(parts[k].std(0, correction=0).norm()) + 1e-30 for k in FEATURES if k in parts
+    }
+    return {name: spread / sum(spreads.values()) for name, spread in spreads.items()}

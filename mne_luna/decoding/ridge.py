@@ -1,0 +1,85 @@
+"""Ridge regression with its penalty chosen on folds, and what it predicts for each held fold."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Penalties are powers of 4, in units of a row's mean squared norm.
+FIRST_POWER, POWERS = 2, range(-4, 6)
+
+Fold = tuple[np.ndarray, np.ndarray]  # masks of the rows that are fitted on, and that are held
+
+
+class Ridge:
+    """Least squares of ``y`` on ``x`` with weighted rows; outputs are for ``x - centre``.
+
+    It works in the smaller of the two dimensions, and all folds share one product of the data.
+    """
+
+    def __init__(self, x: Tensor, y: Tensor, weight: Tensor) -> None:
+        self._x, self._y, self._weight = x, y, weight / weight.sum()
+        self.centre, self._root = self._weight @ x, weight.sqrt()[:, None]
+        self._a, self._is_wide = (x - self.centre).mul_(self._root), x.shape[1] > 0.8 * len(x)
+        self._gram = self._a @ self._a.T if self._is_wide else self._a.T @ self._a
+        self._unit = float(self._gram.trace()) / len(x) + 1e-12
+
+    def fit(self, folds: Sequence[Fold]) -> tuple[Tensor, Tensor]:
+        """Return the coefficients, and each row's outputs from a fit that did not see it.
+
+        The penalty is that whose outputs correlate best with ``y``, as their size is set later.
+        """
+        solvers, best = [self._solver(fitted) for fitted, _ in folds], FIRST_POWER
+
+        @cache
+        def held_out(power: int) -> Tensor:
+            each = torch.cat([solve(power) for solve in solvers], 1)
+            outputs, together = torch.zeros_like(self._y), self._x @ each - self.centre @ each
+            for (_, held), some in zip(folds, together.chunk(len(folds), 1), strict=True):
+                outputs[torch.from_numpy(held)] = some[torch.from_numpy(held)]
+            return outputs
+
+        def improves(step: int) -> bool:
+            new, old = (self._correlation(held_out(power)) for power in (best + step, best))
+            return new > max(0, old) + 1e-4
+
+        for step in (-1, 1) if folds else ():
+            while best + step in POWERS and improves(step):
+                best += step
+        coefficients = self._solver(np.ones(len(self._x), bool))(best)
+        return coefficients, held_out(best) if folds else (self._x - self.centre) @ coefficients
+
+    def _solver(self, fitted: np.ndarray) -> Callable[[int], Tensor]:
+        """Return the function from a penalty's power to the coefficients for some rows.
+
+        Those rows are centred on their own, by projecting out their constant.
+        """
+        mask = torch.from_numpy(fitted)
+        ones = torch.nn.functional.normalize(self._root * mask[:, None], dim=0)
+        b = self._y * self._root * mask[:, None]
+        b = b - ones @ (ones.T @ b)
+        if self._is_wide:
+            gram, u, right = self._gram[mask][:, mask], ones[mask], b[mask]
+            v = gram @ u
+            v -= u @ (u.T @ v) / 2
+            gram.addmm_(torch.cat([u, v], 1), torch.cat([v, u], 1).T, alpha=-1)
+        else:
+            rest = torch.cat([self._a[~mask], ones.T @ self._a])
+            gram, right = self._gram.addmm(rest.T, rest, alpha=-1), self._a.T @ b
+        diagonal = gram.diagonal().clone()
+
+        def solve(power: int) -> Tensor:
+            # The floor keeps rounding from costing the matrix its positive sign.
+            penalty = max(4.0**power * fitted.mean(), 2e-6 * len(fitted)) * self._unit
+            gram.diagonal().copy_(diagonal + penalty)
+            found = torch.cholesky_solve(right, torch.linalg.cholesky(gram))
+            return self._a.T @ b.index_put((mask,), found) if self._is_wide else found
+
+        return solve
+
+    def _correlation(self, outputs: Tensor) -> float:
+        a, b = (x - self._weight @ x for x in (outputs, self._y))
+        products = [float((self._weight @ (p * q)).sum()) for p, q in ((a, b), (a, a), (b, b))]
+        return products[0] / (np.sqrt(products[1] * products[2]) + 1e-30)

@@ -1,0 +1,103 @@
+"""Weighing the outputs of several models by how well each did on rows that it had not seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from ..model.losses import supervised_loss
+
+PENALTY = 2.0  # on the squared weights, against the summed loss
+LEAST_WEIGHT = 1e-3  # where nothing seems to help, all views still have an equal say
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """The labels of some rows, as the loss takes them."""
+
+    kind: str  # of the targets
+    encoded: Tensor
+    weights: Tensor
+    n_outputs: int
+
+    def __getitem__(self, rows: np.ndarray) -> "Truth":
+        return Truth(self.kind, self.encoded[rows], self.weights[rows], self.n_outputs)
+
+    @property
+    def table(self) -> Tensor:
+        """What least squares should give: (n, outputs)."""
+        return torch.eye(self.n_outputs)[self.encoded] if self.kind == "classes" else self.encoded
+
+    @property
+    def row_weights(self) -> Tensor:
+        """How much each row counts."""
+        return self.weights.reshape(len(self.weights), -1).mean(1)
+
+    def loss(self, outputs: Tensor) -> Tensor:
+        """Return the mean loss."""
+        return supervised_loss(self.kind, outputs, self.encoded, self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """A sum of the outputs of some views, with weights from 0 up."""
+
+    weights: dict[str, float]
+    bias: list[float]
+
+    @classmethod
+    def fit(cls, outputs: Mapping[str, Tensor], truth: Truth) -> "Stack":
+        """Minimise the loss of outputs that were made without the rows' labels."""
+        x, n_views = torch.stack(list(outputs.values()), -1), len(outputs)
+        sizes = (x - x.mean(0)).square().mean((0, 1)).sqrt().clamp(min=1e-12)
+        x = x / sizes
+
+        def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+            point = torch.tensor(values, dtype=torch.float32, requires_grad=True)
+            weights, bias = point[:n_views], point[n_views:]
+            # Values are standardised, so their weights need no holding back.
+            penalty = PENALTY / len(x) / (100 if truth.kind == "values" else 1)
+            loss = truth.loss(x @ weights + bias) + penalty * weights.square().sum()
+            return loss.item(), torch.autograd.grad(loss, point)[0].double().numpy()
+
+        bounds = [(LEAST_WEIGHT, None)] * n_views + [(None, None)] * truth.n_outputs
+        start = np.r_[np.full(n_views, 0.5 / n_views), np.zeros(truth.n_outputs)]
+        options = {"maxiter": 100, "ftol": 1e-7}
+        found = minimize(objective, start, jac=True, bounds=bounds, options=options).x
+        weights = found[:n_views] / sizes.numpy()
+        return cls(dict(zip(outputs, weights.tolist(), strict=True)), found[n_views:].tolist())
+
+    def __call__(self, outputs: Mapping[str, Tensor]) -> Tensor:
+        """Return the sum."""
+        terms = torch.stack([weight * outputs[name] for name, weight in self.weights.items()])
+        return terms.sum(0) + terms.new_tensor(self.bias)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the fields that files store."""
+        return {"weights": self.weights, "bias": self.bias}
+
+
+def calibration(outputs: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:
+    """Return a matrix and a bias that make held-out outputs of least squares fit for stacking.
+
+    Least squares hides a class that lies between two others, as a light stage of sleep does.
+    Discriminant analysis of its outputs brings that back, if there are enough rows to afford it.
+    """
+    n_rows, n_outputs = outputs.shape
+    identity, size = torch.eye(n_outputs), outputs.std(correction=0).clamp(min=1e-12)
+    if truth.kind != "classes" or not 2 < n_outputs <= np.sqrt(n_rows / 2):
+        return identity / size, torch.zeros(n_outputs)
+    outputs, members = outputs / size, truth.table * truth.row_weights[:, None]
+    means = members.T @ outputs / members.sum(0).clamp(min=1e-12)[:, None]
+    errors = outputs - means[truth.encoded]
+    within = errors.T @ (errors * truth.row_weights[:, None]) / n_rows
+    matrix = torch.linalg.solve(
+        within + (0.01 * within.trace() / n_outputs + 1e-4) * identity, means.T
+    )
+    bias = -(means * matrix.T).sum(1) / 2
+    # What all classes' outputs have in common says nothing.
+    return (matrix - matrix.mean(1, keepdim=True)) / size, bias - bias.mean()

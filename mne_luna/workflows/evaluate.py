@@ -1,0 +1,94 @@
+"""Scoring an estimator on Epochs, with all that ``finetune`` tells of its scores."""
+
+from pathlib import Path
+from typing import Any
+
+from mne.utils import verbose
+
+from ..dataset.splits import check_splits
+from ..decoding.estimators.supervised import SupervisedEstimator
+from ..decoding.validation import CrossValidation
+from ..utils.checks import check_count
+from ..utils.docs import fill_doc
+from ..utils.files import PathLike, check_can_write
+from .reporting.caveats import split_caveats
+from .reporting.evaluation import Evaluation
+from .reporting.scores import by_level, measure
+
+
+@fill_doc
+@verbose
+def evaluate(
+    estimator: SupervisedEstimator,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    *,
+    folds: int = 5,
+    permutations: int = 0,
+    report: PathLike | None = None,
+    overwrite: bool = False,
+    verbose: bool | str | int | None = None,
+) -> Evaluation:
+    """Cross-validate a decoder by subject, beside each of its sets of features alone.
+
+    It says what LUNA added to the standard features, scores by subject if the label is a
+    subject's, and warns if the set-up of the recordings gives the label away.
+
+    Parameters
+    ----------
+    estimator : LunaClassifier | LunaRegressor
+        The settings to score. It is not fitted or changed.
+    y : array-like, shape (n,)
+        The class or the value of each trial.
+    groups : array-like, shape (n,) | str | None
+        Whose each trial is, or the column of the metadata that says so; by default, the subjects
+        in ``info["subject_info"]``. One Epochs without any is taken for one subject's, and is
+        split in time.
+    folds : int
+        The number of folds.
+    report : path-like | None
+        Where to write an HTML report.
+
+    Returns
+    -------
+    evaluation : Evaluation
+        The scores and the predictions. Print it for a table.
+
+    Examples
+    --------
+    >>> print(mne_luna.evaluate(LunaClassifier("mini"), epochs, y, subjects))  # doctest: +SKIP
+    """
+    if not isinstance(estimator, SupervisedEstimator):
+        raise TypeError(
+            "estimator must be a LunaClassifier or a LunaRegressor, got "
+            f"{type(estimator).__name__}. For others, use scikit-learn's cross_val_score."
+        )
+    check_count("folds", folds, least=2)
+    check_count("permutations", permutations, least=0)
+    path = None if report is None else Path(report).expanduser()
+    if path:
+        if path.suffix != ".html":
+            raise ValueError(f"report must be the path of an .html file, got {str(report)!r}.")
+        check_can_write(path, overwrite=overwrite)
+    job = estimator._prepare(X, y, groups, needs_subjects=True)
+    splitter, targets = job.splitter, job.splitter.windows.targets
+    if targets.kind != "classes" and len(targets.names) > 1:
+        raise ValueError(f"y has {len(targets.names)} columns. Evaluate one at a time.")
+    dealt = splitter.deal(folds)
+    splits = [splitter.with_test(dealt == fold) for fold in range(folds)]
+    check_splits(splitter.windows, splits)
+    validation = CrossValidation.of(
+        splitter, splits, job.options, job.runner, job.trials.recordings()
+    )
+    predicted, fits = validation.run()
+    levels, notes = by_level(validation, predicted), list(split_caveats(splitter, splits))
+    target = str(getattr(y, "name", None) or "y")
+    metrics = measure(validation, levels, fits, permutations, target=target, notes=notes)
+    found = Evaluation(metrics, None, path, validation.fold, predicted)
+    if path:
+        from .reporting.reports import write_evaluation_report  # Matplotlib is slow to import
+
+        logs = {f"fold-{n}": one.log for n, one in enumerate(fits, 1) if one.log is not None}
+        write_evaluation_report(path, found, validation, levels[metrics["headline"]], logs)
+    return found

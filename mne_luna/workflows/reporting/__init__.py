@@ -1,0 +1,1 @@
+"""What the jobs tell of their results: scores, caveats and HTML reports."""

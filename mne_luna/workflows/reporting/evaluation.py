@@ -1,0 +1,120 @@
+"""The result of scoring a decoder, and the tables that a run keeps of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...dataset import Split, WindowSet
+from ...dataset.labels import Labels
+from ...decoding.combination import COMBINED
+from ...decoding.validation import CrossValidation
+from ...io import Recording
+from ...io.tables import write_table
+from ...utils.docs import fill_doc
+from ...utils.logs import as_text
+from ..training_job import PREDICTIONS, TrainingJob
+from .scores import Level, findings, score_tables, words
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_WHOSE = ["recording", "participant_id", "person"]
+
+Table = list[list[Any]]  # with its header
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation:
+    """What :func:`evaluate` or :func:`finetune` found. Print it for the scores.
+
+    Attributes
+    ----------
+    metrics : dict
+        The content of ``metrics.json``. ``metrics["windows"]["combined"]["auroc"]``, for example,
+        has a ``value`` and an ``interval``.
+    model : Path | None
+        From :func:`finetune`, the fitted model, for :func:`read_estimator` and :func:`predict`.
+    report : Path | None
+        The HTML report, if one was written.
+    fold : array, shape (n,)
+        The fold in which each trial or window was tested, from 1; or 0 if it was not.
+    predicted : dict
+        For each method, its (n, classes) probabilities or (n, 1) values for them.
+    """
+
+    metrics: dict[str, Any]
+    model: Path | None = None
+    report: Path | None = None
+    fold: np.ndarray | None = None
+    predicted: dict[str, np.ndarray] | None = None
+
+    def __repr__(self) -> str:
+        first, *others = (f"{k}\n{as_text(rows)}" for k, rows in score_tables(self.metrics).items())
+        return "\n\n".join([first, *others, *findings(self.metrics)])
+
+    @fill_doc
+    def plot(self, *, axes: "Axes | None" = None, show: bool = True) -> "Figure":
+        """Draw the headline score of each method, with its interval."""
+        from ...viz.scores import plot_methods  # Matplotlib is slow to import
+
+        level = self.metrics.get("headline", "windows")
+        main = "balanced_accuracy" if self.metrics["classes"] else "mae"
+        scores = {method: found[main] for method, found in self.metrics[level].items()}
+        label = f"{words(main)} of {self.metrics['n_test'][level]} test {level}"
+        return plot_methods(scores, label, axes, show)
+
+
+def count_table(windows: WindowSet, splits: Sequence[Split]) -> Table:
+    """Return the number of subjects, and of windows of each class, in each set."""
+    classes = windows.targets.names if windows.targets.kind == "classes" else ["windows"]
+    table = [["", "subjects", *classes]]
+    for number, split in enumerate(splits, start=1):
+        for name, rows in split._asdict().items():
+            counts = np.bincount(windows.strata[rows], minlength=len(classes))
+            cells = map(str, [len(set(windows.subject[rows])), *counts])
+            table.append([f"fold {number} " * (len(splits) > 1) + name, *cells])
+    return table
+
+
+def split_table(windows: WindowSet, splits: Sequence[Split], recordings: list[Recording]) -> Table:
+    """Return the sets that each recording's windows are in."""
+    table: Table = [[*_WHOSE, "fold", "split", "windows", "first_onset", "last_onset"]]
+    for number, split in enumerate(splits, start=1):
+        sets = split._asdict().items()
+        parts = [(name, some) for name, rows in sets for some in windows.by_recording(rows)]
+        for name, some in sorted(parts, key=lambda part: windows.recording[part[1][0]]):
+            times = windows.onset[some[[0, -1]]].round(6)
+            table.append([*_whose(windows, recordings, some[0]), number, name, len(some), *times])
+    return table
+
+
+def write_predictions(
+    job: TrainingJob, validation: CrossValidation, labels: Labels, levels: dict[str, Level]
+) -> None:
+    """Write the combined predictions for the test windows, and their means at each other level."""
+    windows, classes = validation.windows, labels.classes
+    for name, level in levels.items():
+        rows, scores, columns = level.rows, level.predicted[COMBINED], dict[str, Any]()
+        if name == "windows":
+            columns["onset"] = (windows.onset[rows] + (labels.tmin or 0)).round(6)
+            columns["duration"] = np.full(len(rows), round(labels.window, 6))
+        y = windows.label[rows]
+        columns |= {"fold": validation.fold[rows], "true": y.ravel(), "predicted": scores[:, 0]}
+        if classes:
+            columns["true"], columns["predicted"] = np.take(classes, [y, scores.argmax(1)])
+            columns |= {f"probability_{c}": p for c, p in zip(classes, scores.T, strict=True)}
+        cells = zip(rows, *(column.tolist() for column in columns.values()), strict=True)
+        whose = slice(name == "subjects", None)  # a subject is in no one recording
+        table = ([*_whose(windows, job.recordings, i)[whose], *rest] for i, *rest in cells)
+        write_table(job.path / PREDICTIONS[name], [*_WHOSE[whose], *columns], table)
+
+
+def _whose(windows: WindowSet, recordings: Sequence[Recording], window: int) -> list[str]:
+    recording = recordings[windows.recording[window]]
+    subject = windows.subjects[windows.subject[window]]
+    label = recording.entities.get("subject", subject).removeprefix("sub-")
+    return [recording.name, f"sub-{label}", subject]
