@@ -29,6 +29,7 @@ from .stacking import Stack, Truth
 
 # With so many validation windows, those say how much a fine-tuned network should count.
 ENOUGH_TO_WEIGH = 200
+N_BLOCKS = 16  # of neighbouring validation windows, which are not independent
 
 Methods = dict[str, Collection[str]]  # the sets of features in each stack
 
@@ -82,7 +83,7 @@ def fit(
         logits = _outputs_of(runner.of(tuned), windows, held, align=options.align)
         loss = float(validation.loss(logits))
         logger.info(f"LUNA's validation loss is {rival:.3f} frozen, and {loss:.3f} fine-tuned")
-        if loss < rival:
+        if _is_clearly_better(logits, outputs[LUNA], validation):
             stacks = fitted.stacks
             if len(held) >= ENOUGH_TO_WEIGH:
                 stacks = _weighed_again(
@@ -174,6 +175,13 @@ def _train(run: Run) -> Luna:
     model.load_state_dict(run.ranks.on_first(partial(run.records.read_best, model)))
     model.requires_grad_().cpu().eval().zero_grad()
     return model
+
+
+def _is_clearly_better(outputs: Tensor, rival: Tensor, truth: Truth) -> bool:
+    """Whether the loss is lower by more than its standard error, since luck picks the best step."""
+    blocks = np.array_split(np.arange(len(outputs)), min(N_BLOCKS, len(outputs)))
+    gains = [float(truth[b].loss(rival[b]) - truth[b].loss(outputs[b])) for b in blocks]
+    return len(gains) > 1 and np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
 
 
 def _outputs_of(runner: Runner, windows: WindowSet, rows: np.ndarray, *, align: bool) -> Tensor:

@@ -16,11 +16,12 @@ from ..windows import Batch
 from .combination import Probe, kind_of
 from .features import Features, Layout, extract, frozen_luna, standard_sets
 from .features.scaling import Scaler, aligned
-from .ridge import Fold, Ridge
+from .ridge import Fold, Ridge, sparse_ridge
 from .stacking import Stack, Truth, calibration
 
 # Linear models gain next to nothing from more windows, and the features must fit in memory.
 MAX_WINDOWS, MAX_VALUES = 50_000, 2**28
+SPARSE = "spectrum", "waveform"  # whose effects may lie in a few features
 
 
 class Sample:
@@ -79,36 +80,28 @@ class Prober:
     def fit(self, truth: Truth, kinds: Collection[str]) -> Probes:
         """Fit the views of some kinds."""
         probes = Probes({}, {})
-        for name, view in self._views.items():
+        for name, (scaler, x) in self._views.items():
             if kind_of(name) in kinds:
-                fit = self._fit_luna if name == LUNA else self._fit_view
-                probes.each[name], probes.held_out[name] = fit(*view, truth)
+                probes.each[name], probes.held_out[name] = self._fit_view(name, scaler, x, truth)
         return probes
 
-    def _fit_view(self, scaler: Scaler, x: Tensor, truth: Truth) -> tuple[Probe, Tensor]:
-        ridge = Ridge(x, truth.table, truth.row_weights)
-        coefficients, outputs = ridge.fit(self._folds)
-        matrix, bias = calibration(outputs, truth)
-        coefficients = coefficients @ matrix
-        return Probe(
-            scaler, coefficients, bias - ridge.centre @ coefficients
-        ), outputs @ matrix + bias
-
-    def _fit_luna(self, scaler: Scaler, x: Tensor, truth: Truth) -> tuple[Probe, Tensor]:
-        """Fit the segments and their mean, and add them up to the one map that a network holds."""
-        n_segments, fits, outputs = len(scaler.centre), {}, {}
-        mean, outputs["mean"] = self._fit_view(
-            scaler, x.unflatten(1, (n_segments, -1)).mean(1), truth
-        )
-        fits["mean"] = replace(
-            mean, coefficients=mean.coefficients.repeat(n_segments, 1) / n_segments
-        )
-        if n_segments > 1:
-            fits["segments"], outputs["segments"] = self._fit_view(scaler, x, truth)
-        stack = Stack.fit(outputs, truth)
-        coefficients = replace(stack, bias=[0])({k: one.coefficients for k, one in fits.items()})
-        bias, held_out = stack({k: one.bias for k, one in fits.items()}), stack(outputs)
-        if self._subject is not None:  # as a network's outputs are, once they have been aligned
+    def _fit_view(self, name: str, scaler: Scaler, x: Tensor, truth: Truth) -> tuple[Probe, Tensor]:
+        """Fit a view in up to two ways, and add those up to one linear map."""
+        task = truth.table, truth.row_weights
+        fits = {"all": Ridge(x, *task).fit(self._folds)}
+        if name == LUNA and (n_segments := len(scaler.centre)) > 1:
+            mean, outputs = Ridge(x.unflatten(1, (n_segments, -1)).mean(1), *task).fit(self._folds)
+            fits["mean"] = mean.repeat(n_segments, 1) / n_segments, outputs
+        elif kind_of(name) in SPARSE:
+            fits["few"] = sparse_ridge(x, *task, self._folds)
+        maps, biases, each = {}, {}, {}
+        for way, (coefficients, outputs) in fits.items():
+            matrix, biases[way] = calibration(outputs, truth)
+            maps[way], each[way] = coefficients @ matrix, outputs @ matrix + biases[way]
+        stack = Stack.fit(each, truth)
+        coefficients, held_out = replace(stack, bias=[0])(maps), stack(each)
+        bias = stack(biases) - task[1] @ x / task[1].sum() @ coefficients
+        if name == LUNA and self._subject is not None:  # as a network's aligned outputs are
             bias = -scaler(torch.zeros_like(scaler.centre)[None])[0] @ coefficients
             held_out = aligned(LUNA, held_out, self._subject)
         return Probe(scaler, coefficients, bias), held_out

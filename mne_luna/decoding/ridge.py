@@ -9,6 +9,7 @@ from torch import Tensor
 
 # Penalties are powers of 4, in units of a row's mean squared norm.
 FIRST_POWER, POWERS = 2, range(-4, 6)
+FEW = 4, 64  # the least and the most features of a sparse fit
 
 Fold = tuple[np.ndarray, np.ndarray]  # masks of the rows that are fitted on, and that are held
 
@@ -20,7 +21,7 @@ class Ridge:
     """
 
     def __init__(self, x: Tensor, y: Tensor, weight: Tensor) -> None:
-        self._x, self._y, self._weight = x, y, weight / weight.sum()
+        self._x, self._y, self._weight = x, y, weight / weight.sum().clamp(min=1e-12)
         self.centre, self._root = self._weight @ x, weight.sqrt()[:, None]
         self._a, self._is_wide = (x - self.centre).mul_(self._root), x.shape[1] > 0.8 * len(x)
         self._gram = self._a @ self._a.T if self._is_wide else self._a.T @ self._a
@@ -83,3 +84,32 @@ class Ridge:
         a, b = (x - self._weight @ x for x in (outputs, self._y))
         products = [float((self._weight @ (p * q)).sum()) for p, q in ((a, b), (a, a), (b, b))]
         return products[0] / (np.sqrt(products[1] * products[2]) + 1e-30)
+
+
+def sparse_ridge(
+    x: Tensor, y: Tensor, weight: Tensor, folds: Sequence[Fold]
+) -> tuple[Tensor, Tensor]:
+    """Do the same on the few features that stand out, which each fold chooses anew.
+
+    An effect at one frequency or one moment would otherwise drown among all the others.
+    """
+
+    def fit(rows: np.ndarray) -> Tensor:
+        own = weight * torch.from_numpy(rows)
+        share = own / own.sum().clamp(min=1e-12)
+        targets = y - share @ y
+        variances = (share @ squares - (share @ x).square()).clamp(min=1e-6)
+        explained = ((targets.T * share) @ x).square() / variances
+        chi_squared = (explained / (share @ targets.square() + 1e-12)[:, None]).amax(0) * rows.sum()
+        n_kept = int((chi_squared > 2 * np.log(x.shape[1])).sum().clamp(*FEW))
+        columns = chi_squared.argsort(descending=True)[:n_kept]
+        return x.new_zeros(x.shape[1], y.shape[1]).index_put(
+            (columns,), Ridge(x[:, columns], y, own).fit([])[0]
+        )
+
+    squares, centre = x.square(), weight @ x / weight.sum()
+    coefficients = fit(np.ones(len(x), bool))
+    outputs = (x - centre) @ coefficients
+    for fitted, held in folds:
+        outputs[torch.from_numpy(held)] = (x[torch.from_numpy(held)] - centre) @ fit(fitted)
+    return coefficients, outputs

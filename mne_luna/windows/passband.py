@@ -64,7 +64,7 @@ def held_band(inst: Any, picks: np.ndarray) -> Band:
 
     def level(start: float, stop: float) -> float:
         some = power[..., (frequencies > start) & (frequencies <= stop)]
-        return float(np.median(some.mean(-1))) if some.size else np.nan
+        return float(np.median(some)) if some.size else np.nan
 
     if doubt_low and level(0, low / 3) > 0.1 * level(low, 2 * low):
         low = 0.0

@@ -77,7 +77,7 @@ def test_the_order_of_channels_does_not_matter_and_flat_ones_do_no_harm(tiny):
     clf, (epochs, y) = frozen(tiny).fit(*planted("covariance")), planted("covariance", seed=1)
     turned = epochs.copy().reorder_channels(epochs.ch_names[::-1])
     np.testing.assert_allclose(clf.predict_proba(turned), clf.predict_proba(epochs), atol=1e-3)
-    assert clf.score(epochs.apply_function(np.zeros_like, picks=4), y) > 0.9
+    assert clf.score(epochs.apply_function(lambda x: 0 * x, picks=4), y) > 0.9
 
 
 def test_other_montages_get_the_features_that_carry_over(tiny, tmp_path):

@@ -111,6 +111,7 @@ def test_a_saved_estimator_keeps_its_info_and_can_be_fitted_again(tiny, tmp_path
         for other in back, clone(back).fit(X, y):
             assert use(other, X) == pytest.approx(use(model, X), abs=1e-5)
 
-    LunaClassifier(tiny, max_passes=1).fit(epochs, y).save(tmp_path / "tuned")
+    options = {"max_passes": 30, "batch_size": 4, "learning_rate": 3e-3}
+    LunaClassifier(tiny, **options).fit(epochs, y).save(tmp_path / "tuned")
     with pytest.warns(RuntimeWarning, match="weights that have been fine-tuned"):
         read_estimator(tmp_path / "tuned").fit(epochs, y)

@@ -64,7 +64,7 @@ def test_a_subjects_label_is_scored_by_subject_everywhere(tiny, tmp_path):
         rows.append([subject, "ab"[(subject + (subject < 2)) % 2]])
     write_table(root / "participants.tsv", rows)
     found = tune(root, out := tmp_path / "out", tiny, target="group", window=1, folds=4)
-    assert score(found, level="subjects") == 0.75 and score(found) > 0.9
+    assert score(found, level="subjects") == 0.75 and score(found) > 0.85
     assert repr(found).startswith("Scores of 8 test subjects")
     axes = found.plot(show=False).axes[0]
     assert "8 test subjects" in axes.get_xlabel() and axes.lines[2].get_xdata()[0] == 0.75

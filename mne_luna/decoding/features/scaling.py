@@ -93,7 +93,7 @@ def _filled(x: Tensor, unknown: Tensor, factors: Tensor) -> Tensor:
         rows_by_gap[unknown[row].cpu().numpy().tobytes()].append(row)
     for rows in rows_by_gap.values():
         seen = factors * ~unknown[rows[0], :, None]
-        precision = seen.T @ seen + torch.eye(seen.shape[1], device=x.device)
+        precision = seen.T @ seen + torch.eye(seen.shape[1]).to(x)
         guess = torch.linalg.solve(precision, (x[rows] @ seen).T).T @ factors.T
         x[rows] = x[rows].where(~unknown[rows], guess)
     return x
@@ -121,7 +121,7 @@ def _recentred(x: Tensor, centre: Tensor) -> Tensor:
 
 def _completed(x: Tensor, unknown: Tensor) -> Tensor:
     """Give unknown electrodes a variance of their own, which is 0 in the tangent space."""
-    return torch.where(unknown, torch.eye(x.shape[-1], device=x.device), x)
+    return torch.where(unknown, torch.eye(x.shape[-1]).to(x), x)
 
 
 def _logarithms(x: Tensor) -> Tensor:
@@ -129,4 +129,4 @@ def _logarithms(x: Tensor) -> Tensor:
 
     # Rounding can leave the matrix of a huge artifact without a logarithm.
     floor = 1e-6 * x.diagonal(0, -2, -1).mean(-1)[..., None, None]
-    return logm(x + floor * torch.eye(x.shape[-1], device=x.device)).nan_to_num(0, 0, 0)
+    return logm(x + floor * torch.eye(x.shape[-1]).to(x)).nan_to_num(0, 0, 0)

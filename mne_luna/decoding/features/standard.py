@@ -27,9 +27,10 @@ def spectrum(x: Tensor, present: Tensor, band: Band) -> Views:
     A rhythm is often plain only once the background that the electrodes share is taken out.
     """
     spectra = _spectra(x, SFREQ, band)
-    average = spectra.sum(1, keepdim=True) / present.sum(1).clamp(min=1)[:, None, None, None]
-    # Every octave counts alike, or the slowest waves would decide.
-    parts = spectra / spectra.square().mean((1, 2), keepdim=True).sqrt().clamp(min=1e-10)
+    counts = present.sum(1).clamp(min=1).view(-1, 1, 1, 1)
+    average = spectra.sum(1, keepdim=True) / counts
+    # Every frequency counts alike, or the slowest waves would decide.
+    parts = spectra / (spectra.square().sum((1, 2), keepdim=True) / counts).sqrt().clamp(min=1e-10)
     whitening = _whitening(parts.flatten(2), present, 0.1)
     views = {"spectrum": spectra}
     if x.shape[1] > 1:
@@ -38,9 +39,8 @@ def spectrum(x: Tensor, present: Tensor, band: Band) -> Views:
     views = {name: _known(_log_power(some), present) for name, some in views.items()}
     if x.shape[-1] > 1.5 * SFREQ:
         fine = _spectra(whitening @ x, min(x.shape[-1], FINE_SECONDS * SFREQ), band, flat=0.7)
-        views["spectrum, fine"] = _known(
-            _log_power(fine.flatten(1, 2)[:, None]), present.any(1, True)
-        )
+        whole = fine.flatten(1, 2)[:, None] / counts.sqrt()
+        views["spectrum, fine"] = _known(_log_power(whole), present.any(1, True))
     return views
 
 
@@ -92,7 +92,7 @@ def _spectra(x: Tensor, n_fft: int, band: Band, flat: float = 0.0) -> Tensor:
 
 def _taper(like: Tensor, length: int, flat: float) -> Tensor:
     """Return a window with this share of ones between the halves of a Hann window."""
-    edge = torch.linspace(-1, 1, length + 2, device=like.device)[1:-1].abs()
+    edge = torch.linspace(-1, 1, length + 2).to(like)[1:-1].abs()
     return (torch.pi / 2 * ((edge - flat) / (1 - flat)).clamp(min=0)).cos().square()
 
 
@@ -104,7 +104,7 @@ def _shrunk(x: Tensor, present: Tensor, share: float) -> Tensor:
     """Return the covariances of (B, electrodes, samples), drawn a little towards the identity."""
     matrices = x @ x.mT / x.shape[-1]
     power = matrices.diagonal(0, 1, 2).sum(1) / present.sum(1).clamp(min=1)
-    identity = torch.eye(x.shape[1], device=x.device)
+    identity = torch.eye(x.shape[1]).to(x)
     return (1 - share) * matrices + (share * power + 1e-10)[:, None, None] * identity
 
 
