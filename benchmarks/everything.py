@@ -160,7 +160,7 @@ def estimators():
     )
 
     # With every channel, so that both do the same steps. Ours also fits its probe.
-    classifier = mne_luna.LunaClassifier(OURS, max_passes=5, min_channels=None)
+    classifier = mne_luna.LunaClassifier(OURS, features="luna", max_passes=5, min_channels=None)
     start, signals = peer.network("base", 2), prepare(X)
     piece = best_setting(
         partial(peer.finetune, start, signals[:40], y[:40], positions, 1), [8, 16, 32]
@@ -201,7 +201,7 @@ def commands():
                 "inspect": ([], None),
                 "embed": (["--out", work / "run", "--model", model, "--precision", PRECISION], 0),
                 "pretrain": ([*training, "--max-steps", 10], 10),
-                "finetune": ([*training, *tuning, "--max-passes", 2], 2),
+                "finetune": ([*training, *tuning, "--max-passes", 2, "--features", "luna"], 2),
             }
             for job, (options, length) in jobs.items():
                 shutil.rmtree(work, ignore_errors=True)

@@ -2,7 +2,7 @@ r"""
 From a BIDS dataset to a cross-validated score
 ==============================================
 
-Tell rest from imagined movement by the events of a BIDS dataset, with baselines and intervals. From
+Tell rest from imagined movement by the events of a BIDS dataset, with intervals and controls. From
 a shell::
 
     mne-luna finetune bids --out run --model mini --target trial_type \

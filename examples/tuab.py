@@ -52,6 +52,8 @@ if __name__ == "__main__":
         model=args.model,
         batch_size=args.batch_size,
         max_passes=args.max_passes,
+        features="luna",
+        patience=10,
         min_channels=None,  # the paper always takes every channel
         class_weight=None,
         refit=False,

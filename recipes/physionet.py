@@ -8,7 +8,6 @@ import mne_bids
 IMAGERY_SUBJECTS, ARITHMETIC_SUBJECTS = range(1, 19), range(16)
 # These never reach pretraining, nor the choice of its settings.
 HELD_OUT = {"imagery": range(13, 19), "arithmetic": range(12, 16)}
-CENTRAL = [f"{row}{n}".ljust(4, ".") for row in ("Fc", "C", "Cp") for n in "531z246"]
 
 
 def imagery_files(data, subject):
@@ -30,14 +29,7 @@ def read(path, preload=False):
     return raw
 
 
-def left_and_right(data, subject):
-    """Return 0–3.9 s after each cue to imagine a fist, as recorded: left is 0 and right 1."""
-    raw = mne.concatenate_raws([read(imagery_files(data, subject)[run]) for run in (4, 8, 12)])
-    events, _ = mne.events_from_annotations(raw, {"T1": 0, "T2": 1})
-    return mne.Epochs(raw, events, tmin=0, tmax=3.9, baseline=None, preload=True)
-
-
-def write_roots(data, work, *, with_held_out=False):
+def write_roots(data, work):
     """Write both sets in BIDS, and return the two roots."""
     recordings = {
         "imagery": [
@@ -66,7 +58,7 @@ def write_roots(data, work, *, with_held_out=False):
                 extension=".edf",
                 **entities,
             )
-            if (with_held_out or subject not in HELD_OUT[name]) and not target.fpath.exists():
+            if subject not in HELD_OUT[name] and not target.fpath.exists():
                 mne_bids.write_raw_bids(read(path), target, overwrite=True, verbose="error")
         mne_bids.make_dataset_description(
             path=work / name,

@@ -51,7 +51,7 @@ def test_from_labels_to_predictions(invoke, tmp_path):
     assert (
         done.exit_code == 0 and "subjects  hand  CS+\ntraining    3         24    12" in done.output
     )
-    assert "binned waveform" in done.output and "--folds tests on everyone" in done.output
+    assert "LUNA added" in done.output and "--folds tests on everyone" in done.output
     assert invoke("predict run/model.safetensors root --subject 2 --montage none").exit_code == 0
     table = read_rows(tmp_path / "predictions/sub-2/eeg/sub-2_task-rest_desc-luna_events.tsv")
     truth = read_rows(recording(tmp_path / "root", "2", suffix="events.tsv"))

@@ -85,4 +85,17 @@ axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 # With ``"mini"``, LUNA decodes the side well above chance, but only if it keeps the time course, as
 # it does by default. It does not beat the waveform, and the subjects differ by more than those two
 # methods do. That is why a baseline belongs beside every score.
-# :doc:`../finetuning` adds two by itself.
+#
+# Let the data choose
+# -------------------
+# :class:`~mne_luna.LunaClassifier` combines LUNA with spectra, covariances and the waveform.
+# :func:`~mne_luna.evaluate` scores it on other subjects, beside each of those alone, and says what
+# LUNA added.
+
+classifier = mne_luna.LunaClassifier(MODEL, frozen=True)
+result = mne_luna.evaluate(classifier, epochs, y, groups=groups, folds=6)
+print(result)
+result.plot()
+
+# %%
+# Six subjects give wide intervals. :doc:`../scores` explains each row.

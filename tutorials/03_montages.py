@@ -62,15 +62,17 @@ for axes, (name, picks) in zip(panels, montages.items(), strict=True):
 # Train on one, test on all
 # -------------------------
 # As in :doc:`02_decode`, the label is the side of the cue. ``frozen=True`` leaves the network as it
-# is and fits only a linear classifier. Each subject is tested with a classifier that was trained on
-# the other five, always on all 64 electrodes.
+# is, and ``features="luna"`` reads nothing else. Each subject is tested with a classifier that was
+# trained on the other five, always on all 64 electrodes. We silence the warnings that name the
+# missing ones.
 
 scores = {name: [] for name in montages}
 for test in trials:
     others = [epochs for epochs in trials if epochs is not test]
     y = np.concatenate([epochs.events[:, 2] for epochs in others])
     subjects = np.repeat(range(5), [len(epochs) for epochs in others])
-    classifier = mne_luna.LunaClassifier(MODEL, frozen=True).fit(others, y, groups=subjects)
+    classifier = mne_luna.LunaClassifier(MODEL, features="luna", frozen=True, verbose="error")
+    classifier.fit(others, y, groups=subjects)
     for name, picks in montages.items():
         logits = classifier.decision_function(test.copy().pick(picks))
         scores[name].append(roc_auc_score(test.events[:, 2], logits))

@@ -33,16 +33,17 @@ subjects = np.repeat(range(13, 18), [len(epochs) for epochs in training])
 # %%
 # Fit
 # ---
-# With ``groups``, one subject is kept aside to decide when to stop. To save time, we allow ten
-# passes over the trials in place of the usual fifty.
+# With ``groups``, one subject is kept aside to judge whether training the network helps.
 
-classifier = mne_luna.LunaClassifier(MODEL, max_passes=10).fit(training, y, groups=subjects)
+classifier = mne_luna.LunaClassifier(MODEL).fit(training, y, groups=subjects)
 mne_luna.viz.plot_training(classifier.log_)
+print("Was the fine-tuned network kept?", classifier.tuned_)
+print({name: round(share, 2) for name, share in classifier.weights_.items()})
 
 # %%
-# Step 0 is already a linear classifier on the unchanged network. The weights with the lowest
-# validation loss are kept, so if further training does not help, that is what you get. In the end
-# the linear part is fitted again, on all five subjects.
+# The fine-tuned network is kept only if it clearly beats a linear classifier on the unchanged one.
+# That usually takes thousands of trials, and we have about two hundred. Either way, LUNA is
+# combined with standard features, and ``weights_`` shows how much each kind counts.
 #
 # Test on someone new
 # -------------------

@@ -105,7 +105,7 @@ class SupervisedEstimator(LunaEstimator):
         y : array-like, shape (n,) or (n, outputs)
             The label of each trial, in the order of ``X``.
         groups : array-like, shape (n,) | str | None
-            Who each trial is of. A fifth of the groups is held out for early stopping. By default
+            Who each trial is of. A fifth of the groups judges fine-tuning. By default
             they are the subjects in ``info["subject_info"]``; with none, the last fifth of each
             class is held out. Trials that overlap a held one are not trained on.
         sample_weight : array-like, shape (n,) | None

@@ -75,7 +75,9 @@ def write_evaluation_report(
             if figures:
                 with atomic_write(figures / f"{title.lower()}.svg", overwrite=True) as scratch:
                     figure.savefig(scratch, format="svg")
-        caption = "Step 0 is the frozen network. The step with the lowest validation loss is kept."
+        caption = (
+            "The step with the lowest validation loss is kept, if it beats the frozen network."
+        )
         for name, log in logs.items():
             page.add_figure(plot_training(log, show=False), f"Training: {name}", caption=caption)
     folds = [
