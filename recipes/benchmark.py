@@ -12,6 +12,7 @@ import json
 import time
 import warnings
 import zlib
+from functools import reduce
 from pathlib import Path
 
 import mne
@@ -36,7 +37,8 @@ def ours(args, data, *, frozen):
 def outside(pipeline, data, fold, work, task):
     """Return a pipeline's balanced accuracy on the same folds."""
     X, y, groups = data
-    code = zlib.crc32(fold.tobytes() + Path(pipelines.__file__).read_bytes())
+    code = zlib.crc32(fold.tobytes() + y.tobytes() + Path(pipelines.__file__).read_bytes())
+    code = reduce(lambda value, epochs: zlib.crc32(epochs.get_data().tobytes(), value), X, code)
     path = work / "outside" / f"{task}-{pipeline.__name__}-{code:08x}.json"
     if not path.exists():
         info = max((epochs.info for epochs in X), key=lambda info: info["sfreq"])
@@ -88,7 +90,7 @@ if __name__ == "__main__":
     parser.add_argument("downloads", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--model", default="mini")
-    parser.add_argument("--reference")
+    parser.add_argument("--reference")  # of our decoders; the others learn spatial filters
     parser.add_argument("--trained", action="store_true")
     parser.add_argument("--task", nargs="+", choices=TASKS, default=list(TASKS))
     args = parser.parse_args()

@@ -78,7 +78,7 @@ NINE = {
     "arithmetic": Task("eegmat", "rest", at_rest("task", 24)),
     "sleep": Task("sleep", "rest", sleep_stages),
     "imagery": Task("eegmmidb", "erp motor", at_events(["T1", "T2"], 0, 3.9, **IMAGINED)),
-    "SSVEP": Task("ssvep", "ssvep", at_events(["13 Hz", "17 Hz", "21 Hz"], 2, 5)),
+    "SSVEP": Task("ssvep", "ssvep", at_events(["13 Hz", "17 Hz", "21 Hz"], 2, 5, (1, 45))),
     "P300": Task(
         "muse", "erp", at_events(["1", "2"], 0, 0.8, task=["visualP300"], **ONE_SUBJECT), "run"
     ),

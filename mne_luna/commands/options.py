@@ -82,6 +82,8 @@ def as_options(message: str) -> str:
     command = root.command.commands[str(root.invoked_subcommand)]
     names = "|".join(str(option.name) for option in command.params) or "$^"
     message = re.sub(rf"^({names}) must", r"\1= must", message)
+    if "passband" in names:
+        message = re.sub(r"passband=\(([\d.]+), ([\d.]+)\)", r"passband=\1 \2", message)
     return re.sub(
         rf"(?<![\w/.-])({names})=(True|None|(?=['\d]))?",
         lambda m: f"--{m[1].replace('_', '-')}" + {"": " ", "None": " none"}.get(m[2], ""),

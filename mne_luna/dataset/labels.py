@@ -211,7 +211,10 @@ class Labels:
                     others = _spans(event for event in own if event.value not in codes)
                     onsets, values = inside_spans(_spans(chosen), values, self.window, end, others)
                 if not len(onsets):
-                    raise ValueError(f"No event with a value of {column!r} gives a window.")
+                    raise ValueError(
+                        f"No event with a value of {column!r} gives a window. If they last less "
+                        f"than {self.window:g} s, pass a shorter window=."
+                    )
             return onsets, values
 
         for one, placed in selection.map(cut, events, "Cutting", parallel=False).items():

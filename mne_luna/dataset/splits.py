@@ -107,6 +107,10 @@ class Splitter:
             folds[np.argmax(folds == np.bincount(folds).argmax())] = empty
         return folds[groups]
 
+    def blocks_of_time(self, rows: np.ndarray, n_blocks: int) -> np.ndarray:
+        """Return which of so many consecutive blocks each of some windows is in."""
+        return np.argsort(np.argsort(self._rank[rows])) * n_blocks // len(rows)
+
     def _groups(self, rows: np.ndarray, least: int) -> np.ndarray | None:
         """Return the subjects; for one subject the runs, if each class is in enough; else None."""
         windows = self.windows
@@ -154,9 +158,9 @@ def check_splits(windows: WindowSet, splits: Sequence[Split]) -> None:
         trained = np.unique(windows.strata[split.training])
         if absent := [name for code, name in enumerate(classes) if code not in trained]:
             raise ValueError(
-                f"The training set{where} has no window of {listing(absent)}. Merge or leave out "
-                "rare classes with classes=; if their events are short, pass a shorter window=; "
-                "or use another split."
+                f"The training set{where} has no window of {listing(absent)}: each class needs at "
+                "least two subjects. Merge or leave out rare classes, as finetune does with "
+                "classes=; if their events are short, cut shorter windows; or use another split."
             )
         if not (len(trained) and len(split.test)):
             raise ValueError(

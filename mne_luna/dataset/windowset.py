@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -76,6 +76,12 @@ class WindowSet:
         if (y := self.label) is None or y.dtype.kind == "f":
             return np.zeros(len(self), np.int8)
         return y if y.ndim == 1 else y.any(1) * (np.where(y, y.sum(0), np.inf).argmin(1) + 1)
+
+    def conditions_of(self, rows: np.ndarray) -> Conditions:
+        """Return the conditions, with just the electrodes that some windows have."""
+        entries = (self.entries[index] for index in np.unique(self.recording[rows]))
+        names = dict.fromkeys(name for entry in entries for name in entry.conditions.electrodes)
+        return replace(self.conditions, electrodes=tuple(names))
 
     def label_is_constant_in(self, unit: np.ndarray) -> np.ndarray:
         """Tell of each subject or recording, given for each window, whether it has one label."""

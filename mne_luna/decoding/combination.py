@@ -1,10 +1,11 @@
 """Linear models on the standard features, and the weights that join them with LUNA's outputs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..model.layers import in_float32
@@ -13,10 +14,18 @@ from .features import Features, Layout
 from .features.scaling import Scaler, aligned
 from .stacking import Stack
 
-COMBINED, PORTABLE = "combined", "portable"
-# The views in which an electrode's values do not depend on which others there are
-PORTABLE_VIEWS = {LUNA, "spectrum", "waveform", "waveform, z-scored"}
+COMBINED = "combined"
+# The views whose values do not shift with the choice of electrodes
+PORTABLE = {LUNA, "spectrum", "covariance", "covariance, 8–30 Hz", "waveform", "waveform, z-scored"}
 SAME_MONTAGE = 0.8  # of the electrodes; with fewer, only those views are read
+
+
+class Stacks(NamedTuple):
+    """One method's weights for the training montage, for a part of it, and for any other."""
+
+    same: Stack
+    smaller: Stack
+    other: Stack
 
 
 def kind_of(view: str) -> str:
@@ -44,7 +53,7 @@ class Combination:
 
     layout: Layout
     probes: dict[str, Probe]
-    stacks: dict[str, Stack]  # the combined one, and those for other montages
+    methods: dict[str, Stacks]
     shares: dict[str, float]  # how much of the combined outputs' spread is from each set
     align: bool
 
@@ -55,28 +64,25 @@ class Combination:
             features = {name: aligned(name, x, subject) for name, x in features.items()}
         return {k: self.probes[k](x) if k in self.probes else x for k, x in features.items()}
 
-    def stack_for(self, places: np.ndarray) -> Stack:
-        """Return the stack for a recording whose channels have these places in the layout."""
-        n_known = len(set(places[places >= 0]))
-        name = COMBINED if n_known >= SAME_MONTAGE * self.layout.n_usual else PORTABLE
-        if (stack := self.stacks.get(name if n_known else LUNA)) is None:
-            raise ValueError(
-                f"These data have {n_known} of the training electrodes, too few for this model's "
-                "features. Fit it with picks= that both have, or with 'luna' among its features=."
-            )
-        return stack
+    def weighed(self, method: str, outputs: Features, coverage: np.ndarray) -> Tensor:
+        """Return a method's answer, by each row's ``coverage`` of the layout."""
+        which = torch.from_numpy(np.add(coverage < SAME_MONTAGE, coverage == 0, dtype=int))
+        each = torch.stack([stack(outputs) for stack in self.methods[method]], 1)
+        return each[torch.arange(len(each)), which.to(each.device)]
 
-    def only(self, stacks: Collection[str]) -> "Combination":
-        """Return it without the other stacks, and without the probes that only those read."""
-        kept = {name: self.stacks[name] for name in stacks if name in self.stacks}
-        kinds = {kind_of(view) for stack in kept.values() for view in stack.weights}
-        kinds.discard(LUNA)  # whose probe the network holds
-        probes = {name: probe for name, probe in self.probes.items() if kind_of(name) in kinds}
-        return Combination(self.layout, probes, kept, self.shares, self.align)
+    @property
+    def kinds(self) -> set[str]:
+        """The sets of features that the combined method reads."""
+        return set(map(kind_of, self.methods[COMBINED].same.weights))
+
+    def to_keep(self) -> "Combination":
+        """Return just the combined method, without LUNA's probe, which the network holds."""
+        probes = {k: v for k, v in self.probes.items() if kind_of(k) in self.kinds - {LUNA}}
+        return replace(self, probes=probes, methods={COMBINED: self.methods[COMBINED]})
 
     def to_dict(self) -> dict[str, Any]:
         """Return the plain fields that files store."""
-        stacks = {name: stack.to_dict() for name, stack in self.stacks.items()}
+        stacks = {k: stack.to_dict() for k, stack in self.methods[COMBINED]._asdict().items()}
         stored = {"layout": self.layout.to_dict(), "views": list(self.probes), "stacks": stacks}
         return stored | {"shares": self.shares, "align": self.align}
 
@@ -98,9 +104,9 @@ class Combination:
             scaler = Scaler(tensors[f"{i}.centre"], tensors.get(f"{i}.spread"))
             scaler = replace(scaler, factors=tensors.get(f"{i}.factors"))
             probes[name] = Probe(scaler, tensors[f"{i}.coefficients"], tensors[f"{i}.bias"])
-        stacks = {name: Stack(**own) for name, own in stored["stacks"].items()}
+        stacks = Stacks(**{name: Stack(**own) for name, own in stored["stacks"].items()})
         layout = Layout.from_dict(stored["layout"])
-        return cls(layout, probes, stacks, stored["shares"], stored["align"])
+        return cls(layout, probes, {COMBINED: stacks}, stored["shares"], stored["align"])
 
 
 def shares_of(stack: Stack, outputs: Features) -> dict[str, float]:

@@ -1,5 +1,7 @@
 """What a score has to be read against: the set-up alone, and labels that are permuted."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -46,8 +48,15 @@ def label_level(windows: WindowSet, recording: np.ndarray) -> str:
     return "recordings" if windows.label_is_constant_in(recording).all() else "windows"
 
 
-def permuted(windows: WindowSet, recording: np.ndarray, fold: np.ndarray, seed: int) -> np.ndarray:
-    """Return the window that each takes its label from, permuting at the label's own level."""
+def permuted(windows: WindowSet, recording: np.ndarray, fold: np.ndarray, seed: int) -> WindowSet:
+    """Return the windows with their labels permuted, at the label's own level."""
+    donors = _donors(windows, recording, fold, seed)
+    weight = None if windows.weight is None else windows.weight[donors]  # which are the classes'
+    return replace(windows, label=windows.label[donors], weight=weight)
+
+
+def _donors(windows: WindowSet, recording: np.ndarray, fold: np.ndarray, seed: int) -> np.ndarray:
+    """Return the window that each takes its label from."""
     rng, level = np.random.default_rng(seed), label_level(windows, recording)
     own = np.unique([windows.subject, recording], axis=1, return_inverse=True)[1].ravel()
     if level == "windows":

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from ..training.finetuning import Finetuning
 from ..training.loop import Run
 from ..training.options import LUNA, FinetuningOptions
 from ..training.records import Records
-from .combination import COMBINED, PORTABLE, PORTABLE_VIEWS, Combination, Probe, kind_of, shares_of
+from .combination import COMBINED, PORTABLE, Combination, Probe, Stacks, kind_of, shares_of
 from .features import Features, extract, tuned_luna
 from .features.scaling import aligned
 from .predictor import Predictor
@@ -38,7 +38,9 @@ class Fitted(NamedTuple):
     """A predictor, and the other ways to combine its features that it is compared with."""
 
     predictor: Predictor
-    methods: Combination  # of the frozen network's features; or, if it was tuned, of its outputs
+    combination: (
+        Combination  # of the frozen network's features; or, if it was tuned, of its outputs
+    )
     log: np.ndarray | None
 
 
@@ -61,7 +63,7 @@ def fit(
     windows = replace(windows, targets=windows.targets.scaled_to(windows.label[seen]))
     sample = sample or Sample(windows, seen, options.kinds, options, runner)
     methods = {COMBINED: options.kinds, **(methods or {})}
-    rows = np.intersect1d(sample.rows, seen if options.refit else split.training)
+    rows = sample.rows_to_fit(split)
     truth, kinds = truth_of(windows, rows, options), set().union(*methods.values())
     probes = runner.ranks.on_first(
         lambda: Prober(sample, rows, splitter.inner_folds(rows)).fit(truth, kinds)
@@ -84,21 +86,14 @@ def fit(
         loss = float(validation.loss(logits))
         logger.info(f"LUNA's validation loss is {rival:.3f} frozen, and {loss:.3f} fine-tuned")
         if _is_clearly_better(logits, outputs[LUNA], validation):
-            stacks = fitted.stacks
-            if len(held) >= ENOUGH_TO_WEIGH:
-                stacks = _weighed_again(
-                    stacks, probes.held_out, truth, outputs | {LUNA: logits}, validation
-                )
-            others = {name: probe for name, probe in probes.each.items() if name != LUNA}
-            shares = shares_of(stacks[COMBINED], outputs | {LUNA: logits})
-            fitted = replace(fitted, probes=others, stacks=stacks, shares=shares)
+            fitted = _with_tuned(fitted, probes, truth, outputs | {LUNA: logits}, validation)
         else:
             tuned = None
     with own_random_numbers(options.seed, runner.device):
         model = tuned or _with_probe(network(), probes.each.get(LUNA))
-    predictor = Predictor(model.eval(), windows.targets, windows.conditions)
+    predictor = Predictor(model.eval(), windows.targets, windows.conditions_of(seen))
     if options.kinds != [LUNA] or options.align:
-        predictor.combination = fitted.only([COMBINED, PORTABLE, *{LUNA} & {*options.kinds}])
+        predictor.combination = fitted.to_keep()
     predictor.is_tuned = tuned is not None
     return Fitted(predictor, fitted, records.log())
 
@@ -106,15 +101,21 @@ def fit(
 def combine(sample: Sample, probes: Probes, truth: Truth, methods: Methods) -> Combination:
     """Weigh the probes for each method, and for the montages that only some of them suit."""
     outputs, align = probes.held_out, sample.align
-    views = {k: tuple(v for v in outputs if kind_of(v) in kinds) for k, kinds in methods.items()}
-    views[PORTABLE] = tuple(view for view in views[COMBINED] if view in PORTABLE_VIEWS)
-    views[LUNA] = (LUNA,) * (LUNA in outputs)
-    found: dict[tuple[str, ...], Stack] = {} if align else {(LUNA,): Stack({LUNA: 1.0}, [0.0])}
-    for some in set(views.values()) - set(found) - {()}:
-        found[some] = Stack.fit({view: outputs[view] for view in some}, truth)
-    stacks = {name: found[some] for name, some in views.items() if some}
-    shares = shares_of(stacks[COMBINED], outputs)
-    return Combination(sample.layout, probes.each, stacks, shares, align)
+
+    @cache
+    def stack(*views: str) -> Stack:
+        if views == (LUNA,) and not align:  # its outputs are the network's, as they stand
+            return Stack({LUNA: 1.0}, [0.0])
+        return Stack.fit({view: outputs[view] for view in views}, truth)
+
+    def stacks(kinds: Collection[str]) -> Stacks:
+        views = [view for view in outputs if kind_of(view) in kinds]
+        smaller = stack(*(view for view in views if view in PORTABLE))
+        return Stacks(stack(*views), smaller, stack(LUNA) if LUNA in kinds else smaller)
+
+    found = {name: stacks(kinds) for name, kinds in methods.items()}
+    shares = shares_of(found[COMBINED].same, outputs)
+    return Combination(probes.layout, probes.each, found, shares, align)
 
 
 def check_alignment(windows: WindowSet, options: FinetuningOptions) -> None:
@@ -126,19 +127,25 @@ def check_alignment(windows: WindowSet, options: FinetuningOptions) -> None:
         )
 
 
-def _weighed_again(
-    stacks: dict[str, Stack], held_out: Features, truth: Truth, outputs: Features, validation: Truth
-) -> dict[str, Stack]:
-    """Weigh a fine-tuned network against the rest of each stack, on the validation windows."""
-    stacks = dict(stacks)
-    for name, stack in stacks.items():
-        if LUNA in stack.weights and len(stack.weights) > 1:
-            rest = Stack.fit({v: held_out[v] for v in stack.weights if v != LUNA}, truth)
-            both = Stack.fit({LUNA: outputs[LUNA], "rest": rest(outputs)}, validation)
-            share = both.weights["rest"]
-            weights = {LUNA: both.weights[LUNA]} | {v: share * w for v, w in rest.weights.items()}
-            stacks[name] = Stack(weights, (both.bias + share * np.array(rest.bias)).tolist())
-    return stacks
+def _with_tuned(
+    frozen: Combination, probes: Probes, truth: Truth, outputs: Features, validation: Truth
+) -> Combination:
+    """Put a fine-tuned network in the frozen one's place; ``outputs`` are those for validation."""
+
+    def again(stack: Stack) -> Stack:
+        others = {view: probes.held_out[view] for view in stack.weights if view != LUNA}
+        if not (LUNA in stack.weights and others and len(outputs[LUNA]) >= ENOUGH_TO_WEIGH):
+            return stack
+        rest = Stack.fit(others, truth)
+        both = Stack.fit({LUNA: outputs[LUNA], "rest": rest(outputs)}, validation)
+        share = both.weights["rest"]
+        weights = {LUNA: both.weights[LUNA]} | {v: share * w for v, w in rest.weights.items()}
+        return Stack(weights, (both.bias + share * np.array(rest.bias)).tolist())
+
+    methods = {name: Stacks(*map(again, own)) for name, own in frozen.methods.items()}
+    others = {name: probe for name, probe in frozen.probes.items() if name != LUNA}
+    shares = shares_of(methods[COMBINED].same, outputs)
+    return replace(frozen, probes=others, methods=methods, shares=shares)
 
 
 def _with_heads(

@@ -18,6 +18,7 @@ from ..utils.logs import holding_log_level
 
 N_DRAWS = 1000
 MIN_UNITS = 3  # fewer give no interval
+MANY_CLASSES = 20
 _CELLS = 2**22
 _RANGES = dict.fromkeys(["balanced_accuracy", "auroc", "auc_pr", "f1"], (0.0, 1.0))
 _RANGES |= {"kappa": (-1.0, 1.0), "r": (-1.0, 1.0), "mae": (0.0, np.inf)}
@@ -57,9 +58,18 @@ class Bootstrap:
         few = stdtrit(n_units - 1, 0.975) / 1.96 * np.sqrt(n_units / max(1, n_units - 1))
         self._widening = few * (np.sqrt(2) if in_folds else 1)
 
-    def draws(self, predicted: np.ndarray) -> Scores:
-        """Return each metric's value, followed by those of the draws."""
+    def draws(self, predicted: np.ndarray, *, is_main: bool = True) -> Scores:
+        """Return each metric's value, followed by those of the draws.
+
+        Ranking is slow with many classes, so then only the main method's areas are drawn.
+        """
         scorer, size = self._scorer(self._y, predicted, self._unit), max(1, _CELLS // len(self._y))
+        if not is_main and predicted.shape[1] > MANY_CLASSES:
+            with _quiet():
+                values = scorer(self._counts[:1])
+                return values | _for_classes(self._y, predicted, self._unit, ranks=False)(
+                    self._counts
+                )
         with _quiet():
             parts = [scorer(self._counts[i : i + size]) for i in range(0, len(self._counts), size)]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -73,6 +83,10 @@ class Bootstrap:
             interval = (value + self._widening * reach).clip(
                 *_RANGES.get(metric, (-np.inf, np.inf))
             )
+            if value > 1 - 1e-9 and metric in _RANGES.keys() - {"r", "mae"}:
+                # No draw of a perfect score is lower, so take Wilson's bound for a proportion.
+                share = len(self._y) / (len(self._y) + 1.96**2)
+                interval[0] = _RANGES[metric][0] * (1 - share) + share
         return {
             "value": float(value) if np.isfinite(value) else None,
             "interval": interval.tolist() if np.isfinite(interval).all() else None,
@@ -83,6 +97,12 @@ class Bootstrap:
         return {metric: self.summary(some, metric) for metric, some in draws.items()}
 
 
+def unit_means(unit: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+    """Return the first row of each unit, such as a subject, and the matrix that averages them."""
+    _, first, index, counts = np.unique_all(unit)
+    return first, sparse.csr_array((1 / counts[index], (index, np.arange(len(unit)))))
+
+
 @contextmanager
 def _quiet() -> Iterator[None]:
     """NaN says that a score is undefined."""
@@ -90,12 +110,14 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _for_classes(y: np.ndarray, probabilities: np.ndarray, unit: np.ndarray) -> Scorer:
+def _for_classes(
+    y: np.ndarray, probabilities: np.ndarray, unit: np.ndarray, *, ranks: bool = True
+) -> Scorer:
     truth = np.eye(probabilities.shape[1])[y]
     guess = probabilities == probabilities.max(1, keepdims=True)
     guess = guess / guess.sum(1, keepdims=True)  # a tie is a guess at random
     ranked = [1] if truth.shape[1] == 2 else range(truth.shape[1])
-    curves = [_for_ranking(truth[:, k], probabilities[:, k], unit) for k in ranked]
+    curves = [_for_ranking(truth[:, k], probabilities[:, k], unit) for k in ranked if ranks]
     members = sparse.csr_array((np.ones(len(y)), (unit, np.arange(len(y)))))
     sums = [members @ table for table in (truth, guess, truth * guess)]
 
@@ -103,13 +125,13 @@ def _for_classes(y: np.ndarray, probabilities: np.ndarray, unit: np.ndarray) -> 
         actual, guessed, hits = (weights @ table for table in sums)
         total = actual.sum(1)
         by_luck = (actual * guessed).sum(1) / total**2
-        auroc, auc_pr = np.nanmean([curve(weights) for curve in curves], axis=0)
         # With one class alone, a constant answer would score perfectly.
         defined = np.where((actual > 0).sum(1) > 1, 1, np.nan)
-        return {
-            "balanced_accuracy": defined * np.nanmean(hits / actual, 1),
-            "auroc": auroc,
-            "auc_pr": defined * auc_pr,
+        scores = {"balanced_accuracy": defined * np.nanmean(hits / actual, 1)}
+        if curves:
+            auroc, auc_pr = np.nanmean([curve(weights) for curve in curves], axis=0)
+            scores |= {"auroc": auroc, "auc_pr": defined * auc_pr}
+        return scores | {
             "kappa": defined * (hits.sum(1) / total - by_luck) / (1 - by_luck),
             "f1": defined * np.nanmean((2 * hits / (actual + guessed))[:, ranked], 1),
         }

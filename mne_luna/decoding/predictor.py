@@ -16,10 +16,8 @@ from ..training.options import LUNA
 from ..windows import Batch, Windowing, Windows
 from ..windows.annotations import between
 from ..windows.conditions import SLACK_SECONDS, Conditions
-from .combination import COMBINED, Combination, kind_of
+from .combination import COMBINED, Combination
 from .features import Features, FeatureSet, Joined, standard_sets, tuned_luna
-from .features.layout import window_levels
-from .stacking import Stack
 
 UNSCORED = "unscored"
 MIN_ALIGNED = 8  # windows of a subject; the mean of fewer would hold too much of their labels
@@ -106,7 +104,7 @@ class Predictor:
         if (combination := self.combination) is None:
             rows, outputs = zip(*(runner.run(runner.logits, part) for part in parts), strict=True)
             return list(rows), np.concatenate(outputs)
-        rows, found, stacks = zip(*(self._read(runner, part) for part in parts), strict=True)
+        rows, found, coverage = zip(*(self._read(runner, part) for part in parts), strict=True)
         views = {name: torch.cat([some[name] for some in found]) for name in found[0]}
         if not combination.align:
             return list(rows), views[COMBINED].numpy()
@@ -116,37 +114,39 @@ class Predictor:
                 f"This model aligns subjects, and needs at least {MIN_ALIGNED} windows of each, "
                 f"but one has {least}. Pass all trials of a subject at once."
             )
-        views, ends = combination.outputs(views, subject), np.cumsum([0, *map(len, rows)])
-        each = (
-            stack({k: x[a:b] for k, x in views.items()})
-            for stack, a, b in zip(stacks, ends, ends[1:], strict=False)
-        )
-        return list(rows), torch.cat(list(each)).numpy()
+        views, each = combination.outputs(views, subject), np.repeat(coverage, [*map(len, rows)])
+        return list(rows), combination.weighed(COMBINED, views, each).numpy()
 
-    def _read(self, runner: Runner, windows: Windows) -> tuple[np.ndarray, Features, Stack]:
-        """Return the usable windows with their outputs, or for aligning, their features."""
+    def _read(self, runner: Runner, windows: Windows) -> tuple[np.ndarray, Features, float]:
+        """Return the usable windows, their outputs or for aligning their features, and coverage."""
         combination = self.combination
         assert combination is not None
-        places = combination.layout.find(windows.derivation.electrodes, windows.channels.positions)
-        stack = combination.stack_for(places)
-        kinds = set(
-            map(kind_of, (combination.stacks[COMBINED] if combination.align else stack).weights)
-        )
-        sets = standard_sets(kinds, combination.layout, self.conditions, lambda _: places[None])
+        layout, kinds = combination.layout, combination.kinds
+        places = layout.find(windows.derivation.electrodes, windows.channels.positions)
+        if not (layout.coverage(places) or LUNA in kinds):
+            raise ValueError(
+                "These data have none of the training electrodes, which only LUNA can do without. "
+                "Fit a model with 'luna' among its features=."
+            )
+        sets = standard_sets(kinds, layout, self.conditions, lambda _: places[None])
         features = Joined([tuned_luna(runner)] * (LUNA in kinds) + sets)
 
         def compute(batch: Batch) -> Features:
-            views = features.views(batch)
-            views = views if combination.align else {COMBINED: stack(combination.outputs(views))}
+            views, coverage = features.views(batch), np.full(len(batch), layout.coverage(places))
+            if not combination.align:
+                views = {
+                    COMBINED: combination.weighed(COMBINED, combination.outputs(views), coverage)
+                }
             return views | {"scales": batch.scales}
 
         function = Joined([FeatureSet(COMBINED, compute)])
         rows, table = runner.run(function, windows)
-        found = function.apart(table)
-        levels = window_levels(found.pop("scales").numpy())
-        if sets:
-            combination.layout.check_unit(levels)
-        return rows, found, stack
+        scales = function.apart(table)["scales"].numpy()
+        if sets and (odd := layout.odd_channels(scales, windows.channels.ch_names)).any():
+            places[odd] = -1
+            rows, table = runner.run(function, windows)
+        found = {name: x for name, x in function.apart(table).items() if name != "scales"}
+        return rows, found, layout.coverage(places)
 
     def score(
         self,

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from mne.utils import logger
 from torch import Tensor
 
-from ..dataset import WindowSet
+from ..dataset import Split, WindowSet
 from ..dataset.sampling import at_most
 from ..runtime.runner import Runner
 from ..training.options import LUNA, FinetuningOptions
@@ -36,14 +37,33 @@ class Sample:
         runner: Runner,
     ) -> None:
         self.windows, self.runner, self.align = windows, runner, options.align
-        self.layout, self._places = Layout.of(windows, is_used=set(kinds) != {LUNA})
-        self.standard = standard_sets(kinds, self.layout, windows.conditions, self._places_of)
+        self._layout, self._places = Layout.of(windows, is_used=set(kinds) != {LUNA})
+        standard = standard_sets(kinds, self._layout, windows.conditions, self._places_of)
         luna = [frozen_luna(runner, windows.conditions, options.pool)] * (LUNA in kinds)
-        self.sets = luna + self.standard
+        self.sets = luna + standard
         width = sum(x.numel() for x in extract(self.sets, windows, rows[:1], runner).values())
         most, balanced = min(MAX_WINDOWS, MAX_VALUES // width), bool(options.class_weight)
+        balanced &= not options.align  # a subject's mean needs its true mix of classes
+        self._refits = options.refit
         self.rows = rows[at_most(most, windows.strata[rows], options.seed, balanced=balanced)]
         self._features = extract(self.sets, windows, self.rows, runner)
+
+        if len(self.rows) < len(rows):
+            logger.info(f"The linear models take {len(self.rows)} of the {len(rows)} windows")
+
+    def rows_to_fit(self, split: Split) -> np.ndarray:
+        """Return the windows that the linear models of a split are fitted on."""
+        return np.intersect1d(self.rows, np.union1d(*split[:2]) if self._refits else split.training)
+
+    def layout_for(self, rows: np.ndarray) -> Layout:
+        """Return the layout of a fit to some windows."""
+        recordings = np.unique(self.windows.recording[rows])
+        return self._layout.trained_on([self._places[i] for i in recordings])
+
+    def coverage(self, rows: np.ndarray, layout: Layout) -> np.ndarray:
+        """Return how much of such a layout some windows have."""
+        recordings, index = np.unique(self.windows.recording[rows], return_inverse=True)
+        return np.array([layout.coverage(self._places[i]) for i in recordings])[index]
 
     def features(self, rows: np.ndarray) -> Features:
         """Return those of ascending windows, computing them unless all are at hand."""
@@ -63,6 +83,7 @@ class Probes(NamedTuple):
 
     each: dict[str, Probe]
     held_out: Features
+    layout: Layout
 
 
 class Prober:
@@ -71,6 +92,12 @@ class Prober:
     def __init__(self, sample: Sample, rows: np.ndarray, folds: Sequence[Fold]) -> None:
         self.rows, self._folds, subject = rows, folds, sample.windows.subject[rows]
         self._subject = subject if sample.align else None
+        self._layout = sample.layout_for(rows)
+        # What a fold says of electrodes that it never saw is noise, which must not get a weight.
+        self._is_judged = torch.ones(len(rows), 1)
+        for fitted, held in folds:
+            coverage = sample.coverage(rows[held], sample.layout_for(rows[fitted]))
+            self._is_judged[np.flatnonzero(held)[coverage == 0]] = 0
         self._views: dict[str, tuple[Scaler, Tensor]] = {}
         for name, x in sample.features(rows).items():
             x = aligned(name, x, subject) if sample.align else x
@@ -79,7 +106,7 @@ class Prober:
 
     def fit(self, truth: Truth, kinds: Collection[str]) -> Probes:
         """Fit the views of some kinds."""
-        probes = Probes({}, {})
+        probes = Probes({}, {}, self._layout)
         for name, (scaler, x) in self._views.items():
             if kind_of(name) in kinds:
                 probes.each[name], probes.held_out[name] = self._fit_view(name, scaler, x, truth)
@@ -96,6 +123,7 @@ class Prober:
             fits["few"] = sparse_ridge(x, *task, self._folds)
         maps, biases, each = {}, {}, {}
         for way, (coefficients, outputs) in fits.items():
+            outputs = outputs if name == LUNA else outputs * self._is_judged
             matrix, biases[way] = calibration(outputs, truth)
             maps[way], each[way] = coefficients @ matrix, outputs @ matrix + biases[way]
         stack = Stack.fit(each, truth)

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from ..model.losses import supervised_loss
 
-PENALTY = 2.0  # on the squared weights, against the summed loss
+PENALTY = 8.0  # on the squared weights, against the summed loss
 LEAST_WEIGHT = 1e-3  # where nothing seems to help, all views still have an equal say
+NOTHING = 1e-5  # outputs that vary less are rounding errors, and must not be blown up
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,8 @@ class Stack:
     def fit(cls, outputs: Mapping[str, Tensor], truth: Truth) -> "Stack":
         """Minimise the loss of outputs that were made without the rows' labels."""
         x, n_views = torch.stack(list(outputs.values()), -1), len(outputs)
-        sizes = (x - x.mean(0)).square().mean((0, 1)).sqrt().clamp(min=1e-12)
+        sizes = (x - x.mean(0)).square().mean((0, 1)).sqrt()
+        sizes = sizes.where(sizes > NOTHING, torch.inf)
         x = x / sizes
 
         def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
@@ -88,7 +90,9 @@ def calibration(outputs: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:
     Discriminant analysis of its outputs brings that back, if there are enough rows to afford it.
     """
     n_rows, n_outputs = outputs.shape
-    identity, size = torch.eye(n_outputs), outputs.std(correction=0).clamp(min=1e-12)
+    identity, size = torch.eye(n_outputs), outputs.std(correction=0)
+    if size < NOTHING:
+        return 0 * identity, torch.zeros(n_outputs)
     if truth.kind != "classes" or not 2 < n_outputs <= np.sqrt(n_rows / 2):
         return identity / size, torch.zeros(n_outputs)
     outputs, members = outputs / size, truth.table * truth.row_weights[:, None]

@@ -13,10 +13,11 @@ from ..runtime.runner import Runner
 from ..training.options import FEATURES, LUNA, STANDARD, FinetuningOptions
 from ..utils.helpers import chunks
 from ..utils.logs import progress_bar
-from .combination import COMBINED
+from .combination import COMBINED, kind_of
 from .controls import from_setup, permuted
 from .features import extract, tuned_luna
 from .fitting import Fitted, Methods, check_alignment, combine, fit
+from .metrics import unit_means
 from .probing import Prober, Sample, truth_of
 
 # The methods besides the combined one and the standard kinds
@@ -88,11 +89,11 @@ class CrossValidation:
                 features = self.sample.features(rows)
                 if fitted.predictor.is_tuned:
                     features = features | extract([tuned_luna(tuned)], self.windows, rows, tuned)
-                outputs = fitted.methods.outputs(features, self.windows.subject[rows])
+                outputs = fitted.combination.outputs(features, self.windows.subject[rows])
+                coverage = self.sample.coverage(rows, fitted.combination.layout)
                 for method in (COMBINED, *methods):
-                    predicted[method][rows] = targets.decode(
-                        fitted.methods.stacks[method](outputs).numpy()
-                    )
+                    answer = fitted.combination.weighed(method, outputs, coverage)
+                    predicted[method][rows] = targets.decode(answer.numpy())
             predicted[CHANCE][split.test] = targets.decode(np.zeros((1, shape[1])))
             predicted[SETUP][split.test] = from_setup(self.windows, split)
             fits.append(fitted)
@@ -101,40 +102,39 @@ class CrossValidation:
         return predicted, fits
 
     @usual_torch_state()
-    def under_permutations(self, n: int) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
-        """Fit again, with the network frozen, to the true labels and then to ``n`` permutations.
+    def under_permutations(self, n: int, unit: np.ndarray) -> np.ndarray:
+        """Score a frozen decoder on the true labels, and then on ``n`` permutations of them.
 
-        Return the windows that are tested, and for each fit their labels and their predictions.
+        The score is the balanced accuracy, or the mean absolute error, of each window's ``unit``.
         """
-        windows, options, sample = self.windows, self.options, self.sample
-        rng, fold = np.random.default_rng(options.seed), self.fold
-        tested = sample.rows[fold[sample.rows] > 0]
-        seeds = [None, *rng.integers(2**32, size=n)]
-        predicted = np.zeros((n + 1, len(tested), len(windows.targets.names)), np.float32)
-        labels, bar = [], progress_bar(len(self.splits) * (n + 1), "Permuting", "fits")
-        for number, split in enumerate(self.splits, start=1):
-            seen, own = np.union1d(*split[:2]), fold[tested] == number
-            rows = np.intersect1d(sample.rows, seen if options.refit else split.training)
+        windows, options, sample, fold = self.windows, self.options, self.sample, self.fold
+        seeds = np.random.default_rng(options.seed).integers(2**32, size=n).tolist()
+        is_classes, n_outputs = windows.targets.kind == "classes", len(windows.targets.names)
+        sums, counts = np.zeros((2, n + 1, n_outputs))  # of hits in each class, or of errors
+        bar = progress_bar(len(self.splits) * (n + 1), "Permuting", "fits")
+        for split in self.splits:
+            rows, tested = sample.rows_to_fit(split), np.intersect1d(sample.rows, split.test)
             prober = Prober(sample, rows, self.splitter.inner_folds(rows))
-            features = sample.features(tested[own])
-            for index, seed in enumerate(seeds):
-                order = (
-                    self.splitter.everything
-                    if seed is None
-                    else permuted(windows, self.recording, fold, seed)
+            features = {
+                k: x for k, x in sample.features(tested).items() if kind_of(k) in options.kinds
+            }
+            first, mean = unit_means(unit[tested])
+            for index, seed in enumerate([None, *seeds]):
+                other = windows if seed is None else permuted(windows, self.recording, fold, seed)
+                other = replace(other, targets=other.targets.scaled_to(other.label[rows]))
+                truth, y = truth_of(other, rows, options), other.label[tested[first]]
+                fitted = combine(
+                    sample, prober.fit(truth, options.kinds), truth, {COMBINED: options.kinds}
                 )
-                y = windows.label[order]
-                other = replace(windows, label=y, targets=windows.targets.scaled_to(y[seen]))
-                truth = truth_of(other, rows, options)
-                probes = prober.fit(truth, options.kinds)
-                combination = combine(sample, probes, truth, {COMBINED: options.kinds})
-                some = {name: features[name] for name in probes.each}
-                views = combination.outputs(some, windows.subject[tested[own]])
-                outputs = combination.stacks[COMBINED](views)
-                predicted[index, own] = other.targets.decode(outputs.numpy())
-                labels += [y[tested]] * (number == 1)
+                outputs = fitted.outputs(features, windows.subject[tested])
+                answer = fitted.weighed(COMBINED, outputs, sample.coverage(tested, fitted.layout))
+                found = mean @ other.targets.decode(answer.numpy())
+                each = found.argmax(1) == y if is_classes else np.abs(found - y)[:, 0]
+                codes = y if is_classes else np.zeros(len(y), int)
+                sums[index] += np.bincount(codes, each, n_outputs)
+                counts[index] += np.bincount(codes, minlength=n_outputs)
                 bar.update_with_increment_value(1)
-        return tested, labels, predicted
+        return (sums / np.maximum(counts, 1)).sum(1) / (counts > 0).sum(1)
 
     def _in_parts(self, rows: np.ndarray) -> list[np.ndarray]:
         if not self.options.align:

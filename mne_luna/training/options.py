@@ -110,10 +110,10 @@ class FinetuningOptions:
             check_choice("pool", self.pool, ["auto", "mean"])
         else:
             check_count("pool", self.pool)
-        if isinstance(self.tune, str):
-            check_choice("tune", self.tune, ["all", "lora"])
-        else:
-            check_count("tune", self.tune, least=0)
+        if self.tune not in ("all", "lora", *range(257)) or isinstance(self.tune, bool | float):
+            raise ValueError(
+                f"tune must be 'all', 'lora' or a number of blocks, got {self.tune!r}."
+            )
         check_count("min_channels", self.min_channels, optional=True)
         for name in ("layer_decay", "drop_path"):
             if getattr(self, name) is not None:
@@ -172,6 +172,11 @@ def resumed_from_first_format(
 ) -> FinetuningOptions:
     """Return the options for a run of release 0.1.0, which had LUNA alone and other defaults."""
     usual = FinetuningOptions()
+    if options.align or options.tune != usual.tune or options.kinds not in ([LUNA], usual.kinds):
+        raise ValueError(
+            "This run is from release 0.1.0, and goes on with LUNA alone. Leave out features=, "
+            "align= and tune=, or start a new run."
+        )
     unset = [name for name in usual.to_dict() if getattr(options, name) == getattr(usual, name)]
     return replace(
         options, features=LUNA, **{name: stored[name] for name in unset if name in stored}

@@ -27,8 +27,9 @@ class EpochWindows(Windows[np.ndarray]):
         if self.filter.highpass and self.filter.band_seconds > seconds:
             low = self.filter.highpass
             raise ValueError(
-                f"The model needs the passband {options.passband}, but these epochs are too short "
-                f"for a high-pass at {low:.3g} Hz. Call raw.filter({low:.3g}, None) before cutting."
+                f"The other data, or those of training, have the passband {options.passband}, but "
+                f"these epochs lack that high-pass and are too short to be given it. Call "
+                f"raw.filter({low:.3g}, None) on every recording before cutting."
             )
         first = 0 if tmin is None else max(0, round((tmin - inst.times[0]) * self.sfreq))
         self._times = slice(first, first + round(seconds * self.sfreq))

@@ -82,7 +82,7 @@ def evaluate(
         splitter, splits, job.options, job.runner, job.trials.recordings()
     )
     predicted, fits = validation.run()
-    levels, notes = by_level(validation, predicted), list(split_caveats(splitter, splits))
+    levels, notes = by_level(validation, predicted), [*job.notes, *split_caveats(splitter, splits)]
     target = str(getattr(y, "name", None) or "y")
     metrics = measure(validation, levels, fits, permutations, target=target, notes=notes)
     found = Evaluation(metrics, None, path, validation.fold, predicted)

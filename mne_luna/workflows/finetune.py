@@ -188,6 +188,11 @@ def finetune(
             predictor.events, predictor.event_column = found.events, found.column
             predictor.bad_targets = found.bad_targets
             predictor.aligns_recordings = label_level(windows, windows.recording) == "windows"
+            if align and not predictor.aligns_recordings:
+                notes.append(
+                    "Each recording has one label, which aligning it alone would erase. So use the "
+                    "saved model in Python, on the Epochs of all of a subject's recordings."
+                )
             # Some roots' channel options say nothing of other data.
             params = options.to_dict() | ({} if per_root else {"picks": picks, "montage": montage})
             params |= {"reference": reference, "passband": passband, "random_state": seed}

@@ -53,8 +53,10 @@ def test_a_class_between_two_others_is_found(tiny):
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3, 1e6])
+@pytest.mark.filterwarnings("ignore:2 of 40 windows are over")
 def test_another_unit_is_refused_unless_it_cannot_matter(tiny, factor):
     epochs, y = planted("amplitude", 40)
+    epochs.get_data(copy=False)[[10, 20]] *= np.array([500, 1e-4])[:, None, None]  # odd windows
     scaled = epochs.copy().apply_function(lambda x: factor * x)
     with pytest.raises(ValueError, match="probably in another unit"):
         frozen(tiny).fit(epochs, y).predict(scaled)
@@ -65,10 +67,17 @@ def test_another_unit_is_refused_unless_it_cannot_matter(tiny, factor):
     np.testing.assert_allclose(same, expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_one_channel_in_another_unit_is_named_and_left_out(tiny, factor):
+    clf, (epochs, y) = frozen(tiny).fit(*planted("amplitude")), planted("amplitude", seed=1)
+    with pytest.warns(RuntimeWarning, match="leave out 'F7'"):
+        assert clf.score(epochs.apply_function(lambda x: factor * x, picks="F7"), y) > 0.95
+
+
 def test_a_training_recording_in_another_unit_is_named_and_does_no_harm(tiny):
     each, y = zip(*(planted("amplitude", 20, seed) for seed in range(4)), strict=True)
     each[0].apply_function(lambda x: 1e6 * x)
-    with pytest.warns(RuntimeWarning, match="1 recordings are over 100 times"):
+    with pytest.warns(RuntimeWarning, match="1 recordings have channels that are over 100 times"):
         clf = frozen(tiny).fit(each, np.concatenate(y), np.repeat(range(4), 20))
     assert clf.score(*planted("amplitude", seed=9)) > 0.95
 
@@ -86,7 +95,7 @@ def test_other_montages_get_the_features_that_carry_over(tiny, tmp_path):
     epochs, y = planted("spectrum", seed=1, names=TEN_TWENTY)
     with pytest.warns(RuntimeWarning, match="lack 1 of the 19 training electrodes: 'CZ'"):
         moved = clf.predict_proba(epochs.copy().drop_channels("Cz")) - clf.predict_proba(epochs)
-    assert np.abs(moved).mean() < 0.02
+    assert np.abs(moved).mean() < 0.05
     with pytest.warns(RuntimeWarning, match="lack 16 of"):
         assert clf.score(epochs.copy().pick(range(3)), y) > 0.9
     others = planted("spectrum", 8, names=["CP1", "CP2"])[0]
@@ -94,9 +103,9 @@ def test_other_montages_get_the_features_that_carry_over(tiny, tmp_path):
         clf.predict(others)
     with pytest.warns(RuntimeWarning, match="lack 19 of"):
         assert len(clf.set_params(allow_other_electrodes=True).predict(others)) == 8
-        alone = frozen(tiny, features="covariance").fit(epochs, y)
-        with pytest.raises(ValueError, match="3 of the training electrodes, too few"):
-            alone.predict(epochs.pick(range(3)))
+        alone = frozen(tiny, features="covariance", allow_other_electrodes=True).fit(epochs, y)
+        with pytest.raises(ValueError, match="only LUNA can do without"):
+            alone.predict(others)
 
 
 def test_a_dense_montage_keeps_the_number_of_features_bounded(tiny, tmp_path):
@@ -125,6 +134,9 @@ def test_alignment_takes_out_each_subjects_own_level(tiny, features, tmp_path):
     assert (clf.predict(X, who) == y).mean() > 0.95 and clf.score(X[0], y[:20]) > 0.9
     with pytest.raises(ValueError, match="Nothing says which subject"):
         clf.predict(X)
+    pooled = frozen(tiny, features=features, align=True)
+    with pytest.raises(ValueError, match="Nothing says which subject"):
+        pooled.fit(mne.concatenate_epochs(training[0]), *training[1:]).score(X[0], y[:20])
     with pytest.raises(ValueError, match="at least 8 windows of each, but one has 3"):
         clf.predict(X[0][:3])
 

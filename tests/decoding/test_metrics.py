@@ -55,3 +55,8 @@ def test_chance_and_a_test_set_of_one_class():
     assert (found["balanced_accuracy"], found["auroc"]) == pytest.approx((1 / 3, 0.5))
     assert found["kappa"] == pytest.approx(0)
     assert set(values(evaluate(y[:4], np.eye(3)[y[:4]], np.arange(4))).values()) == {None}
+
+
+def test_a_perfect_score_of_a_few_subjects_is_not_certain():
+    y = np.arange(8) % 2
+    assert evaluate(y, np.eye(2)[y], np.arange(8))["balanced_accuracy"]["interval"][0] < 0.7

@@ -27,15 +27,17 @@ def between_subjects(classes, names=lambda subject: TEN_TWENTY[:4]):
     return each, np.repeat(range(len(classes)), 4)
 
 
+@pytest.mark.filterwarnings("ignore:These data lack")
 def test_the_folds_are_what_fitting_the_estimator_on_them_gives(tiny, tmp_path):
     (X, y, who), clf = within_subjects(), LunaClassifier(tiny, frozen=True)
     noisy = np.where(np.arange(64) % 5, y, 1 - y)
+    X[0].drop_channels("F3")  # which takes the weights for a smaller montage
     found = evaluate(clf, X, noisy, who, folds=2, report=tmp_path / "report.html")
     assert list(found.metrics["windows"]) == METHODS and not hasattr(clf, "predictor_")
     assert all(len(set(found.fold[who == subject])) == 1 for subject in range(4))
     guess = found.predicted["combined"].argmax(1)
     assert score(found) == pytest.approx(balanced_accuracy_score(noisy, guess))
-    test, fold = found.fold == 1, found.fold[::16]
+    test, fold = found.fold == found.fold[0], 1 + (found.fold[::16] != found.fold[0])
     clf.fit([X[s] for s in np.flatnonzero(fold != 1)], noisy[~test], who[~test])
     again = clf.predict_proba([X[s] for s in np.flatnonzero(fold == 1)])
     np.testing.assert_allclose(again, found.predicted["combined"][test], atol=0.01)
@@ -121,3 +123,13 @@ def test_overlapping_trials_of_one_subject_do_not_leak(tiny):
     y = rng.integers(2, size=50).repeat(8)[: len(epochs)]
     found = evaluate(LunaClassifier(tiny, frozen=True), epochs, y, folds=3)
     assert score(found) < 0.62 and "one subject" in repr(found)
+
+
+def test_a_subject_with_another_electrode_harms_no_one_else(tiny):
+    names = [["Cz"], ["Cz"], ["Cz"], ["C3"]]
+    X, y = zip(*(trials(24, 3, seed, names=own) for seed, own in enumerate(names)), strict=True)
+    y, who = np.concatenate(y), np.repeat(range(4), 24)
+    found = evaluate(LunaClassifier(tiny, frozen=True), list(X), y, who, folds=4)
+    assert (found.predicted["combined"].argmax(1) == y).mean() > 0.95
+    assert (found.predicted["combined"][who == 3] == found.predicted["LUNA"][who == 3]).all()
+    assert "1 test recordings have none of the electrodes" in repr(found)

@@ -40,6 +40,7 @@ class Prepared(NamedTuple):
     runner: Runner
     trials: Trials
     labels: dict[str, Any]  # how to give predictions the form of the user's
+    notes: list[str]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -112,7 +113,9 @@ class SupervisedEstimator(LunaEstimator):
             How much each trial counts. It multiplies ``class_weight``.
         """
         with mne.use_log_level(self.verbose):
-            splitter, options, runner, trials, labels = self._prepare(X, y, groups, sample_weight)
+            splitter, options, runner, trials, labels, _ = self._prepare(
+                X, y, groups, sample_weight
+            )
             windows, split = splitter.windows, splitter.with_validation(splitter.everything)
             if n_left_out := len(windows) - len(split.training) - len(split.validation):
                 warn(
@@ -192,12 +195,6 @@ class SupervisedEstimator(LunaEstimator):
         """Check and preprocess what is to be fitted, here or by ``evaluate``."""
         options, runner = self._options(self.random_state), self._runner(self.model)
         trials = Trials.of(X, self.info, self.tmin)
-        jobs = self.model.history if isinstance(self.model, Luna) else []
-        if any(job.get("job") == "finetune" and not job.get("frozen") for job in jobs):
-            warn(
-                "Fitting starts from weights that have been fine-tuned, so scores on the data "
-                "of that fit would be too good. To start afresh, call set_params(model=...)."
-            )
         columns = [str(name) for name in getattr(y, "columns", ())]
         targets, y, labels = self._read_y(self._one_per_trial(y, "y", trials))
         if len(columns) == len(targets.names) and targets.kind != "classes":
@@ -215,7 +212,18 @@ class SupervisedEstimator(LunaEstimator):
         table = recording, row, subject, np.full(len(y), np.nan), y
         everything = WindowSet(entries, subjects.tolist(), *table, targets, weight)
         splitter = Splitter(everything, options.seed, trials.rank_in_time(), trials.sharing_samples)
-        return Prepared(splitter, options, runner, trials, labels)
+        if options.align and len(subjects) > max(1, len(trials.given)):
+            labels["mixes_subjects"] = True  # so one Epochs cannot be taken for one subject
+        notes = []
+        if any(
+            job.get("job") == "finetune" and not job.get("frozen") for job in runner.network.history
+        ):
+            notes.append(
+                "Fitting starts from weights that have been fine-tuned, so scores on the data "
+                "of that fit would be too good. To start afresh, call set_params(model=...)."
+            )
+            warn(notes[0])
+        return Prepared(splitter, options, runner, trials, labels, notes)
 
     def _adopt(self, network: Luna, fitted: dict[str, Any]) -> None:
         predictor = Predictor.from_dict(network, fitted["predictor"], fitted["tensors"])
@@ -239,7 +247,8 @@ class SupervisedEstimator(LunaEstimator):
         with mne.use_log_level(self.verbose):
             trials = Trials.of(X, self.info, self.tmin)
             if combination and combination.align:
-                names = self._subjects(trials, groups, required=len(trials.given) > 1)
+                required = len(trials.given) > 1 or "mixes_subjects" in self._labels
+                names = self._subjects(trials, groups, required=required)
                 subject = np.unique(names, return_inverse=True)[1][np.argsort(trials.order)]
             parts = self._open_new(trials, self.conditions_)
             return self.predictor_.run(runner, parts, subject)[1][trials.order]
@@ -290,7 +299,8 @@ class SupervisedEstimator(LunaEstimator):
         if groups is None and (groups := trials.subjects()) is None:
             if required:
                 raise ValueError(
-                    "Nothing says which subject each of these Epochs is of. Pass groups=, or set "
+                    "Nothing says which subject each trial is of. Pass groups=, give the estimator "
+                    "the name of a metadata column as groups=, or set "
                     "info['subject_info']['his_id']."
                 )
             return [""] * len(trials)

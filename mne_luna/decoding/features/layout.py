@@ -1,7 +1,8 @@
 """The fixed columns that standard features have, whatever montage a recording comes in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from ...channels.montages import template
 from ...dataset import WindowSet
+from ...utils.checks import listing
 from ...utils.logs import warn
 from ...windows import Batch
 
@@ -26,45 +28,52 @@ class Layout:
 
     electrodes: list[str]
     positions: np.ndarray
-    n_usual: int  # how many of them a training recording had
-    levels: tuple[float, float, float]  # the least, the usual and the greatest amplitude
+    levels: tuple[float, float, float]  # a low, the usual and a high amplitude
+    trained: frozenset[int] = frozenset()  # the electrodes that were fitted on, and not only tested
+    n_usual: int = 1  # how many of them a training recording had
 
     @classmethod
     def of(cls, windows: WindowSet, *, is_used: bool) -> tuple["Layout", list[np.ndarray]]:
         """Return the layout of some windows, and where each recording's channels are in it."""
         places: dict[str, np.ndarray] = {}
-        levels, each = [], max(3, _LEVEL_WINDOWS // len(windows.entries))
+        scales, each = [], max(3, _LEVEL_WINDOWS // len(windows.entries))
         for entry in windows.entries:
-            rows = np.unique(np.linspace(0, entry.shape[0] - 1, each).astype(int))
-            levels.append(window_levels(np.array([entry.read(row)[1] for row in rows])))
+            rows = np.unique(np.linspace(0, entry.shape[0], each + 2)[1:-1].astype(int))
+            scales.append(np.array([entry.read(row)[1] for row in rows]))
             own = zip(entry.conditions.electrodes, np.array(entry.read(0)[2]), strict=True)
             places = dict(own) | places
-        medians = np.array([_median(some) for some in levels])
-        usual = float(np.quantile(medians[medians > 0], 0.5, method="lower")) if any(medians) else 1
-        is_odd = _differ(medians, usual, usual)
-        if is_used and is_odd.any():
-            warn(
-                f"{is_odd.sum()} recordings are over {OTHER_UNIT} times as large or as small "
-                "as the others, so they are left out of the standard features. Check their unit."
-            )
-        known = np.concatenate([[usual], *(levels[i] for i in np.flatnonzero(~is_odd))])
+        levels = [_median(some, 1) for some in scales]
+        medians = np.array([_median(some, 0) for some in levels])
+        usual = np.quantile(medians[medians > 0], 0.5, method="lower") if any(medians) else 1.0
+        alike = (levels[i] for i in np.flatnonzero(~_differ(medians, usual, usual)))
+        known = np.concatenate([[usual], *alike])
+        low, high = np.quantile(known[known > 0], [0.05, 0.95]).tolist()
         names = sorted(places)
-        n_usual = int(np.median([len(set(e.conditions.electrodes)) for e in windows.entries]))
-        bounds = float(known[known > 0].min()), usual, float(known.max())
-        layout = cls(names, np.array([places[name] for name in names]), n_usual, bounds)
-        indices = [layout.find(e.conditions.electrodes, e.read(0)[2]) for e in windows.entries]
-        return layout, [np.where(odd, -1, own) for own, odd in zip(indices, is_odd, strict=True)]
+        layout = cls(names, np.array([places[k] for k in names]), (low, float(usual), high))
+        found = [layout.find(e.conditions.electrodes, e.read(0)[2]) for e in windows.entries]
+        odd = [layout.in_another_unit(_median(some, 0)) for some in scales]
+        if is_used and (n_odd := sum(map(any, odd))):
+            warn(
+                f"{n_odd} recordings have channels that are over {OTHER_UNIT} times as large or as "
+                "small as usual. Those are left out of the standard features; check their unit."
+            )
+        return layout, [np.where(bad, -1, own) for own, bad in zip(found, odd, strict=True)]
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Layout":
         """Undo :meth:`to_dict`."""
         positions = np.array(stored["positions"], np.float32)
-        return cls(stored["electrodes"], positions, stored["n_usual"], tuple(stored["levels"]))
+        known = frozenset(stored["trained"]), stored["n_usual"]
+        return cls(stored["electrodes"], positions, tuple(stored["levels"]), *known)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that files store."""
         stored = {"electrodes": self.electrodes, "positions": self.positions.tolist()}
-        return stored | {"n_usual": self.n_usual, "levels": self.levels}
+        return stored | {
+            "levels": self.levels,
+            "trained": sorted(self.trained),
+            "n_usual": self.n_usual,
+        }
 
     def find(self, electrodes: Sequence[str], positions: np.ndarray) -> np.ndarray:
         """Return the index of each of a recording's channels among ours, or -1."""
@@ -73,6 +82,16 @@ class Layout:
         is_standard = np.array([name.partition("-")[0] in template() for name in electrodes])
         is_near = np.linalg.norm(self.positions[found] - positions, axis=1) < SAME_PLACE
         return np.where(is_standard | is_near, found, -1)
+
+    def trained_on(self, each: Sequence[np.ndarray]) -> "Layout":
+        """Return the layout of a fit to recordings whose channels have these places."""
+        own = [set(places.tolist()) - {-1} for places in each]
+        n_usual = max(1, int(np.median([len(some) for some in own])))
+        return replace(self, trained=frozenset().union(*own), n_usual=n_usual)
+
+    def coverage(self, places: np.ndarray) -> float:
+        """Return how many of our electrodes a recording has, over how many was usual."""
+        return len(self.trained.intersection(places.tolist())) / self.n_usual
 
     def columns(self, most: int) -> np.ndarray:
         """Return each electrode's column: its own, or that of the nearest of some spread ones."""
@@ -84,26 +103,31 @@ class Layout:
             centres.append(int(distances[centres].min(0).argmax()))
         return np.unique(distances[centres].argmin(0), return_inverse=True)[1]
 
-    def check_unit(self, levels: np.ndarray) -> None:
-        """Refuse windows whose amplitudes are in another unit than those of training."""
-        least, usual, greatest = self.levels
-        low, high = min(usual, least * OTHER_UNIT / 3), max(usual, greatest * 3 / OTHER_UNIT)
-        if _differ(median := _median(levels), low, high):
+    def in_another_unit(self, amplitudes: np.ndarray) -> np.ndarray:
+        """Tell which amplitudes are too far from those of training to be in their unit."""
+        low, usual, high = self.levels
+        slack = OTHER_UNIT / 3  # a class may be much larger than the rest, as artifacts are
+        return _differ(amplitudes, min(usual, low * slack), max(usual, high / slack))
+
+    def odd_channels(self, scales: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """Name the channels of (windows, channels) that are in another unit; refuse it of most."""
+        amplitudes, n_windows = _median(scales, 0), len(scales)
+        odd, far = self.in_another_unit(amplitudes), f"over {OTHER_UNIT} times as large or as small"
+        if 2 * odd.sum() > np.sum(amplitudes > 0):
             raise ValueError(
-                f"These signals are {median / usual:.1g} times as large as those of training, so "
-                "they are probably in another unit. Scale them to that of the training data (MNE "
-                "expects volts), or fit a model with features='luna', which takes any unit."
+                f"These signals are {np.median(amplitudes[odd]) / self.levels[1]:.1g} times as "
+                "large as those of training, so they are probably in another unit. Scale them to "
+                "that of the training data (MNE expects volts), or fit a model with "
+                "features='luna', which takes any unit."
             )
-        if n_odd := _differ(levels, low, high).sum():
+        if odd.any():
             warn(
-                f"{n_odd} of {len(levels)} windows are over {OTHER_UNIT} times as large or as "
-                "small as those of training. Check their unit, or mark them as bad."
+                f"The standard features leave out {listing(compress(names, odd))}, whose signals "
+                f"are {far} as in training. Check their unit."
             )
-
-
-def window_levels(scales: np.ndarray) -> np.ndarray:
-    """Return the median amplitude of the channels that are not flat, in each window."""
-    return np.ma.median(np.ma.masked_equal(scales, 0), axis=1).filled(0)
+        elif n_odd := self.in_another_unit(_median(scales, 1)).sum():
+            warn(f"{n_odd} of {n_windows} windows are {far} as in training. Check their unit.")
+        return odd
 
 
 def lined_up(batch: Batch, columns: Tensor, n_columns: int, unit: float) -> tuple[Tensor, Tensor]:
@@ -118,8 +142,11 @@ def lined_up(batch: Batch, columns: Tensor, n_columns: int, unit: float) -> tupl
     return weights.clamp(max=1e6) @ batch.signals, counts[..., 0] > 0
 
 
-def _median(levels: np.ndarray) -> float:
-    return float(np.median(levels[levels > 0])) if levels.any() else 0.0
+def _median(scales: np.ndarray, axis: int) -> np.ndarray:
+    """Return the median of what is not flat, or 0."""
+    ordered, n_flat = np.sort(scales, axis), np.sum(scales == 0, axis, keepdims=True)
+    middle = np.minimum((n_flat + scales.shape[axis]) // 2, scales.shape[axis] - 1)
+    return np.take_along_axis(ordered, middle, axis).squeeze(axis)
 
 
 def _differ(levels: Any, low: float, high: float) -> Any:

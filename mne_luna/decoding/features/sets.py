@@ -104,10 +104,11 @@ def extract(
 ) -> Features:
     """Return the features of ascending windows, sharing the work among the ranks."""
     function, batches, ranks = Joined(sets), [], runner.ranks
-    for n_channels, some in windows.by_channel_count(rows).items():
+    own = rows[min(ranks.rank, len(rows) - 1) :: ranks.size]  # each needs some, for their shapes
+    for n_channels, some in windows.by_channel_count(own).items():
         shape = len(some), n_channels, windows.n_samples
         batches += chunks(some, inference_batch_size(shape, runner.network.config, runner.device))
-    done = runner.map(function, batches[ranks.rank :: ranks.size] or batches[:1], windows.load)
+    done = runner.map(function, batches, windows.load)
     table = None
     for some, result in done if ranks.size == 1 else chain(*ranks.gather(list(done))):
         table = np.empty((len(rows), result.shape[1]), np.float32) if table is None else table

@@ -30,6 +30,16 @@ def split_caveats(splitter: Splitter, splits: Sequence[Split]) -> Iterator[str]:
     elif (n_subjects := len(np.unique(windows.subject[tested]))) < FEW_SUBJECTS:
         advice = " folds= tests on everyone." * (len(splits) == 1)
         yield f"Only {n_subjects} of the subjects are tested, too few for a reliable score.{advice}"
+    n_strangers = 0
+    for split in splits:
+        known = set(windows.conditions_of(np.union1d(*split[:2])).electrodes)
+        entries = (windows.entries[i] for i in np.unique(windows.recording[split.test]))
+        n_strangers += sum(known.isdisjoint(entry.conditions.electrodes) for entry in entries)
+    if n_strangers:
+        yield (
+            f"{n_strangers} test recordings have none of the electrodes that were trained on, so "
+            "only LUNA could read them."
+        )
     present = np.unique(windows.strata[tested])
     classes = windows.targets.names if windows.targets.kind == "classes" else []
     if absent := [name for code, name in enumerate(classes) if code not in present]:

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ...dataset.splits import deal_blocks
 from ...decoding.combination import COMBINED
 from ...decoding.controls import label_level, varying_setup
 from ...decoding.fitting import Fitted
-from ...decoding.metrics import MIN_UNITS, Bootstrap
+from ...decoding.metrics import MIN_UNITS, Bootstrap, unit_means
 from ...decoding.validation import ALL, CHANCE, SETUP, TOGETHER, CrossValidation, Predictions
 from ...runtime.weights import model_name
 from ...training.options import LUNA
@@ -45,7 +43,7 @@ def by_level(validation: CrossValidation, predicted: Predictions) -> dict[str, L
         units["recordings"] = validation.recording
     found = {}
     for name, unit in units.items():
-        first, mean = _means(unit[rows])
+        first, mean = unit_means(unit[rows])
         found[name] = Level(
             rows[first], {k: (mean @ x[rows]).round(12) for k, x in predicted.items()}
         )
@@ -65,7 +63,7 @@ def measure(
     windows, rows, headline = validation.windows, levels["windows"].rows, next(iter(levels))
     units, is_alone = windows.subject.copy(), len(windows.subjects) == 1
     if is_alone:
-        units[rows] = deal_blocks(np.zeros(len(rows), int), TIME_BLOCKS)
+        units[rows] = validation.splitter.blocks_of_time(rows, TIME_BLOCKS)
     n_test = {name: len(level.rows) for name, level in levels.items()}
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
@@ -77,13 +75,18 @@ def measure(
         "n_test": n_test | {"resampled": len(set(units[rows]))},
         "headline": headline,
         "settings": _settings(validation),
-        "fits": [{"tuned": one.predictor.is_tuned, "weights": one.methods.shares} for one in fits],
+        "fits": [
+            {"tuned": one.predictor.is_tuned, "weights": one.combination.shares} for one in fits
+        ],
         "permutations": _permutation_test(validation, headline, n_permutations),
     }
     for name, level in levels.items():
         truth = windows.label[level.rows], units[level.rows], level.predicted[CHANCE]
         bootstrap = Bootstrap(*truth, in_folds=len(validation.splits) > 1)
-        draws = {method: bootstrap.draws(x) for method, x in level.predicted.items()}
+        draws = {
+            method: bootstrap.draws(x, is_main=method == COMBINED)
+            for method, x in level.predicted.items()
+        }
         metrics[name] = {method: bootstrap.scores(some) for method, some in draws.items()}
         if name == headline:
             main = {method: some[bootstrap.main] for method, some in draws.items()}
@@ -91,6 +94,8 @@ def measure(
             metrics["luna_added"] = {"metric": bootstrap.main, **added}
             confound = _confound(varying_setup(windows), bootstrap, main[SETUP], main[CHANCE])
             metrics["confounded"], notes = bool(confound), confound + notes
+    if (n_sampled := len(validation.sample.rows)) < len(windows):
+        notes = [*notes, f"To bound memory, the linear models drew on {n_sampled} of the windows."]
     return as_json(metrics | {"notes": notes + _on_tuning(validation, fits)})
 
 
@@ -145,9 +150,9 @@ def _settings(validation: CrossValidation) -> dict[str, Any]:
 def _confound(
     aspects: list[str], bootstrap: Bootstrap, setup: np.ndarray, chance: np.ndarray
 ) -> list[str]:
-    """Warn if the set-up alone beats chance, in nearly all draws of the subjects."""
+    """Warn if the set-up alone beats chance, by all of its interval."""
     gains = (setup - chance) * (-1 if bootstrap.main == "mae" else 1)
-    if not (aspects and np.mean(gains[np.isfinite(gains)] > 1e-6) >= 0.975):
+    if not (aspects and (bootstrap.summary(gains)["interval"] or gains)[0] > 1e-6):
         return []
     note = (
         f"The set-up alone ({', '.join(aspects)}) predicts the label, with a "
@@ -173,24 +178,12 @@ def _permutation_test(validation: CrossValidation, headline: str, n: int) -> dic
     if not n:
         return None
     windows = validation.windows
-    rows, labels, predicted = validation.runner.ranks.on_first(
-        lambda: validation.under_permutations(n)
-    )
-    first, mean = _means(windows.subject[rows] if headline == "subjects" else rows)
-    scores = []
-    for y, table in zip(labels, predicted, strict=True):
-        bootstrap = Bootstrap(y[first], np.zeros(len(first)), n_draws=0)
-        scores.append(float(bootstrap.draws(mean @ table)[bootstrap.main][0]))
-    gains = np.subtract(scores[1:], scores[0]) * (-1 if bootstrap.main == "mae" else 1)
+    unit = windows.subject if headline == "subjects" else validation.splitter.everything
+    scores = validation.runner.ranks.on_first(lambda: validation.under_permutations(n, unit))
+    gains = (scores[1:] - scores[0]) * (1 if windows.targets.kind == "classes" else -1)
     p = (1 + np.sum(~(gains < -1e-12))) / (n + 1)
     level = label_level(windows, validation.recording)
     return {"n": n, "level": level, "p": float(p), "score": scores[0], "scores": scores[1:]}
-
-
-def _means(unit: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
-    """Return the first row of each unit, and the matrix that averages their rows."""
-    _, first, index, counts = np.unique_all(unit)
-    return first, sparse.csr_array((1 / counts[index], (index, np.arange(len(unit)))))
 
 
 def _resampled(metrics: dict[str, Any]) -> str:
