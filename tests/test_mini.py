@@ -3,9 +3,12 @@
 import importlib
 from pathlib import Path
 
+import mne
 import numpy as np
 import pytest
-from sklearn.model_selection import PredefinedSplit
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import mne_luna
 from mne_luna.model.config import SIZES
@@ -37,12 +40,13 @@ def test_it_fills_in_held_out_subjects(recipe, recordings, name):
 
 
 def test_it_tells_left_from_right_in_held_out_subjects(recipe, recordings):
-    score = recipe("probe_mini")
-    embs = [
-        mne_luna.embed(score.imagery(recordings, subject)["1", "2"], "mini", pool=4)
-        for subject in range(1, 19)
-    ]
-    who = np.repeat(range(1, 19), [len(emb) for emb in embs])
-    labels = np.concatenate([emb.events[:, 2] for emb in embs])
-    split = PredefinedSplit((who >= 13) - 1)
-    assert score.subject_scores(np.vstack(embs), labels, who, split).mean() >= 0.75
+    sets, rows, labels = recipe("physionet"), [], []
+    for subject in range(1, 19):
+        runs = [sets.read(sets.imagery_files(recordings, subject)[run]) for run in (4, 8, 12)]
+        events = mne.events_from_annotations(raw := mne.concatenate_raws(runs), {"T1": 0, "T2": 1})
+        epochs = mne.Epochs(raw, events[0], tmin=0, tmax=3.9, baseline=None, preload=True)
+        rows.append(mne_luna.embed(epochs, "mini", pool=4))
+        labels.append(epochs.events[:, 2])
+    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=500))
+    probe.fit(np.vstack(rows[:12]), np.concatenate(labels[:12]))
+    assert probe.score(np.vstack(rows[12:]), np.concatenate(labels[12:])) >= 0.75

@@ -40,11 +40,13 @@ class Probe:
     scaler: Scaler
     coefficients: Tensor  # (features, outputs)
     bias: Tensor
+    limits: Tensor | None = None  # (2, outputs): its weight was not earned by anything far beyond
 
     def __call__(self, x: Tensor) -> Tensor:
         """Return the outputs."""
         with in_float32(x):
-            return self.scaler(x) @ self.coefficients.to(x.device) + self.bias.to(x.device)
+            outputs = self.scaler(x) @ self.coefficients.to(x.device) + self.bias.to(x.device)
+        return outputs if self.limits is None else outputs.clamp(*self.limits.to(x.device))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,7 @@ class Combination:
         found: dict[str, Tensor] = {}
         for index, probe in enumerate(self.probes.values()):
             own = {"centre": probe.scaler.centre, "spread": probe.scaler.spread}
-            own |= {"factors": probe.scaler.factors}
+            own |= {"factors": probe.scaler.factors, "limits": probe.limits}
             own |= {"coefficients": probe.coefficients, "bias": probe.bias}
             found |= {f"{index}.{name}": x for name, x in own.items() if x is not None}
         return found
@@ -103,7 +105,8 @@ class Combination:
         for i, name in enumerate(stored["views"]):
             scaler = Scaler(tensors[f"{i}.centre"], tensors.get(f"{i}.spread"))
             scaler = replace(scaler, factors=tensors.get(f"{i}.factors"))
-            probes[name] = Probe(scaler, tensors[f"{i}.coefficients"], tensors[f"{i}.bias"])
+            linear = (tensors[f"{i}.{part}"] for part in ("coefficients", "bias", "limits"))
+            probes[name] = Probe(scaler, *linear)
         stacks = Stacks(**{name: Stack(**own) for name, own in stored["stacks"].items()})
         layout = Layout.from_dict(stored["layout"])
         return cls(layout, probes, {COMBINED: stacks}, stored["shares"], stored["align"])

@@ -132,7 +132,9 @@ class Prober:
         if name == LUNA and self._subject is not None:  # as a network's aligned outputs are
             bias = -scaler(torch.zeros_like(scaler.centre)[None])[0] @ coefficients
             held_out = aligned(LUNA, held_out, self._subject)
-        return Probe(scaler, coefficients, bias), held_out
+        low, high = held_out.aminmax(dim=0)
+        limits = torch.stack([low - (high - low) / 2, high + (high - low) / 2])
+        return Probe(scaler, coefficients, bias, None if name == LUNA else limits), held_out
 
 
 def truth_of(windows: WindowSet, rows: np.ndarray, options: FinetuningOptions) -> Truth:

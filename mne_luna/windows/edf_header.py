@@ -85,12 +85,12 @@ def true_annotations(raw: mne.io.BaseRaw) -> tuple[np.ndarray, np.ndarray, list[
     return starts, ends, texts
 
 
-def recorded_band(inst: Any, picks: np.ndarray) -> tuple[float, float]:
-    """Return the band of some channels; ``info`` has the narrowest of all in an EDF file."""
+def recorded_band(inst: Any, picks: np.ndarray) -> tuple[float, float] | None:
+    """Return the band of some channels, if their EDF header is at hand."""
     low, high = inst.info["highpass"] or 0.0, inst.info["lowpass"] or np.inf
     raw = inst if isinstance(inst, mne.io.BaseRaw) else getattr(inst, "_raw", None)
     if not (isinstance(raw, mne.io.BaseRaw) and {*inst.ch_names} <= {*raw.ch_names}):
-        return low, high
+        return None
     bands = []
     for header, rows in _headers(raw, [inst.ch_names[i] for i in picks]):
         signals = header["sel"][rows]
@@ -101,7 +101,7 @@ def recorded_band(inst: Any, picks: np.ndarray) -> tuple[float, float]:
         own_highs = [*filter(None, highs[signals]), np.inf if high in highs else high]
         own_high = min(*own_highs, 0.95 * sfreq / 2)
         bands.append((own_low, own_high) if own_low < own_high else (0, 0.95 * sfreq / 2))
-    return (max(b[0] for b in bands), min(b[1] for b in bands)) if bands else (low, high)
+    return (max(b[0] for b in bands), min(b[1] for b in bands)) if bands else None
 
 
 def set_missing_units(raw: mne.io.BaseRaw, units: Mapping[str, str]) -> None:

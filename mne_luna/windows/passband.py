@@ -49,8 +49,16 @@ def held_band(inst: Any, picks: np.ndarray) -> Band:
     MNE gives all channels the narrowest filter in an EDF file, such as an EMG's or a breathing
     belt's, and loaded Epochs and converted files no longer say whose it was.
     """
-    low, high = recorded_band(inst, picks)
-    sfreq, seconds = inst.info["sfreq"], min(len(inst.times) / inst.info["sfreq"], 10)
+    if own := recorded_band(inst, picks):
+        return Band(*own)
+    low, high, sfreq = (
+        inst.info["highpass"] or 0.0,
+        inst.info["lowpass"] or np.inf,
+        inst.info["sfreq"],
+    )
+    seconds = min(
+        10, (inst.n_times if isinstance(inst, mne.io.BaseRaw) else len(inst.times)) / sfreq
+    )
     # No amplifier has such edges for EEG, and filters that were applied since are steep.
     doubt_low, doubt_high = low >= max(3, 6 / seconds), high <= min(20, sfreq / 6)
     if not (doubt_low or doubt_high):
@@ -66,9 +74,11 @@ def held_band(inst: Any, picks: np.ndarray) -> Band:
         some = power[..., (frequencies > start) & (frequencies <= stop)]
         return float(np.median(some)) if some.size else np.nan
 
-    if doubt_low and level(0, low / 3) > 0.1 * level(low, 2 * low):
+    if doubt_low and level(0, low / 3) > 0.1 * level(low, min(2 * low, high + 1)):
         low = 0.0
-    if doubt_high and level(2 * high + 4, 3 * high + 8) > 1e-4 * level(high / 2, high + 1):
+    if doubt_high and level(2 * high + 4, 3 * high + 8) > 1e-4 * level(
+        max(low, high / 2), high + 1
+    ):
         high = np.inf
     return Band(low, high)
 

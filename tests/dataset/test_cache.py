@@ -120,7 +120,7 @@ def test_a_sample_has_the_classes_in_their_shares_or_balanced(balanced, share):
 def test_each_window_has_its_own_half_hidden(tmp_path):
     examples = everything(entries(simulate(), tmp_path)[0])
     mask = half_hidden(examples, np.random.default_rng(0)).mask.reshape(len(examples), -1)
-    assert set(mask.sum(1).tolist()) == {6 * 12 // 2}
+    assert set(mask.sum(1).tolist()) == {6 * 13 // 2}
     assert len(np.unique(mask, axis=0)) == len(mask)
 
 
@@ -129,14 +129,14 @@ def test_subsets_and_pairs_keep_signals_with_their_positions(tmp_path):
     raw._data *= np.arange(1, 20)[:, None]
     (entry,) = entries(raw, tmp_path)
     places, signals = template(TEN_TWENTY), prepared(raw, window=2)[1]
-    subsets = everything(entry, (5, 480))
+    subsets = everything(entry, (5, 520))
     nearest = np.linalg.norm(subsets.positions[:, :, None] - places, axis=-1).argmin(-1)
     assert len(np.unique(nearest, axis=0)) > 1
     assert (
         relative_error(subsets.signals, np.take_along_axis(signals, nearest[..., None], 1)) < 1e-3
     )
 
-    pairs = everything(entry, (5, 480), bipolar=1.0)
+    pairs = everything(entry, (5, 520), bipolar=1.0)
     assert pairs.bipolar.all()
     for signal, position in zip(pairs.signals[2], pairs.positions[2], strict=True):
         distances = np.linalg.norm((places[:, None] + places) / 2 - position, axis=-1)

@@ -61,15 +61,14 @@ def test_two_calls_agree_exactly_and_change_nothing(base, inst, reference):
     assert not mne.utils.object_diff(inst.info, before.info)
 
 
-def test_pooling(tiny, capsys):
+def test_pooling(tiny):
     epochs = epochs_of(RAW, tmin=-0.2, tmax=1.0, reject_by_annotation=False)
-    patches = embed(epochs, tiny, pool=None, verbose=True)
-    assert "Dropping the last 109 ms" in capsys.readouterr().out
-    assert patches.shape == (len(epochs), 7, 64)
+    patches = embed(epochs, tiny, pool=None)
+    assert patches.shape == (len(epochs), 8, 64)
     thirds = embed(epochs, tiny, pool=3)
-    spans = [(0, 2), (2, 4), (4, 7)]
+    spans = [(0, 2), (2, 5), (5, 8)]
     assert_same_rows(thirds, np.hstack([patches[:, a:b].mean(1) for a, b in spans]))
-    np.testing.assert_allclose(thirds.times, -0.2 + np.array(spans) * 40 / 256)
+    np.testing.assert_allclose(thirds.times, -0.2 + np.minimum(np.array(spans) * 40, 308) / 256)
 
 
 def test_lazy_epochs_stay_aligned_when_rejected(tiny):

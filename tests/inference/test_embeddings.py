@@ -91,7 +91,7 @@ def test_data_frame(tiny, epochs):
     np.testing.assert_array_equal(frame.filter(like="luna_"), emb)
 
     patches = embed(epochs, tiny, pool=None)
-    row = patches.to_data_frame().iloc[12 + 2]
+    row = patches.to_data_frame().iloc[13 + 2]
     assert (row["onset"], row["time"], row["who"]) == (0, 80 / 256, "007")
     assert row["luna_5"] == patches[1, 2, 5]
 

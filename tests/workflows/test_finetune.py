@@ -371,7 +371,7 @@ def test_missing_electrodes_are_named_in_the_sidecar(root, out, tiny, tmp_path):
     model = tune(write_trials(root, "123"), out, tiny, **CUES).model
     write_trials(fewer := tmp_path / "fewer", "4", names=("left", "right"))
     raw = mne.io.read_raw(path := recording(fewer, "4"), preload=True)
-    write_raw(path, raw.drop_channels("F7"))
+    write_raw(path, raw.drop_channels("F7").apply_function(lambda x: 1e-6 * x))
     with pytest.warns(RuntimeWarning, match="lack 1 of the 4 training electrodes: 'F7'"):
         folder = mne_luna.predict(model, fewer, tmp_path / "new")
     about = json.loads(next(folder.rglob("*_events.json")).read_text())

@@ -69,7 +69,8 @@ def test_every_job_takes_every_input(forms, expected, kind, tiny, tmp_path):
 
     found = tune(data, tmp_path / "tuned", tiny, labels=labels, target="group", folds=3, window=2)
     wanted = json.loads((expected / "tuned/metrics.json").read_text())
-    assert found.metrics["windows"] == wanted["windows"] and score(found) == 1
+    own, others = (m["windows"] | {"set-up": None} for m in (found.metrics, wanted))  # roots differ
+    assert own == others and score(found) == 1
 
     tables = sorted(mne_luna.predict(found.model, data, tmp_path / "new").rglob("*_events.tsv"))
     said = [{row["trial_type"] for row in read_rows(table)} for table in tables]

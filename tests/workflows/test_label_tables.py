@@ -45,7 +45,12 @@ def files_in(out, part):
 def test_a_subject_is_in_one_set_of_each_fold(rows, fit, tmp_path):
     found = fit(HEADER, rows[::-1], folds=3)
     assert score(found, level="recordings") == 1
-    assert found.metrics["n_test"] == {"windows": 36, "recordings": 12, "resampled": 6}
+    assert found.metrics["n_test"] == {
+        "windows": 36,
+        "recordings": 12,
+        "subjects": 6,
+        "resampled": 6,
+    }
     split = read_rows(tmp_path / "out/split.tsv")
     assert len({(row["fold"], row["person"], row["split"]) for row in split}) == 3 * 6
 

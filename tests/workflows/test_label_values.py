@@ -6,6 +6,8 @@ import pytest
 from sklearn.metrics import get_scorer
 
 import mne_luna
+from mne_luna.io.events import value_key
+from mne_luna.io.tables import as_number, column_key, is_missing, plain_label
 
 from ..bids import recording
 from ..labelled import rhythmic_raw, tune, write_run, write_table, write_trials
@@ -72,6 +74,7 @@ def test_a_comma_that_may_set_off_thousands_is_refused(tmp_path, tiny):
 def test_scikit_learn_scores_a_fine_tuned_model_rightly(tmp_path, tiny, names):
     model = mne_luna.read_estimator(fit_on_subjects(tmp_path, tiny, names * 4, classes=names).model)
     raws = [rhythmic_raw([code], 40, seed=9).filter(0.1, None) for code in (0, 1)]
+    raws = [raw.apply_function(lambda x: 1e6 * x) for raw in raws]  # the files name no unit
     X, y = [mne.make_fixed_length_epochs(raw, 5) for raw in raws], np.repeat(names, 8)
     assert model.classes_.tolist() == sorted(names)
     assert [get_scorer(name)(model, X, y) for name in ("accuracy", "roc_auc")] == [1, 1]
@@ -79,12 +82,6 @@ def test_scikit_learn_scores_a_fine_tuned_model_rightly(tmp_path, tiny, names):
 
 
 def test_full_width_digits_and_letters_are_understood():
-    from mne_luna.io.events import value_key
-    from mne_luna.io.tables import as_number, column_key, is_missing, plain_label
-
-    assert (as_number("３０．５"), column_key("Ｏｎｓｅｔ"), plain_label("Ｐ１")) == (
-        30.5,
-        "onset",
-        "p1",
-    )
+    assert as_number("３０．５") == 30.5
+    assert (column_key("Ｏｎｓｅｔ"), plain_label("Ｐ１")) == ("onset", "p1")
     assert is_missing("ｎ／ａ") and value_key("Ｌｅｆｔ") == "left" and as_number("10²") is None
