@@ -37,7 +37,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)
     whole = NINE["epilepsy"].load(*map(Path, sys.argv[1:3]))[0]
     each = [epochs[::6].pick(["F3", "F4", "O1", "O2"]) for epochs in whole]
-    n_draws, rng = int(sys.argv[3]) if sys.argv[3:] else 100, np.random.default_rng(0)
+    n_draws, rng = int(sys.argv[3]) if sys.argv[3:] else 100, np.random.default_rng(1)
     for level in ("subjects", "windows"):
         scores, covered = np.transpose([covers_chance(each, level, rng) for _ in range(n_draws)])
         print(

@@ -146,7 +146,7 @@ def eegnet(x, info, max_passes=100, patience=15):
             model.eval()
             with torch.no_grad():
                 best = min(best, (loss(held).item(), number, copy.deepcopy(model)))
-            if number - best[1] >= patience:
+            if number - best[1] >= patience and len(fitted) > 640:  # few trials make short passes
                 break
         with torch.no_grad():
             return classes[best[2](signals[test]).argmax(1).numpy()]

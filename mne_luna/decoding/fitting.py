@@ -85,7 +85,7 @@ def fit(
         logits = _outputs_of(runner.of(tuned), windows, held, align=options.align)
         loss = float(validation.loss(logits))
         logger.info(f"LUNA's validation loss is {rival:.3f} frozen, and {loss:.3f} fine-tuned")
-        if _is_clearly_better(logits, outputs[LUNA], validation):
+        if _gain(logits, outputs[LUNA], validation) > 1:  # since luck picks the best step
             fitted = _with_tuned(fitted, probes, truth, outputs | {LUNA: logits}, validation)
         else:
             tuned = None
@@ -140,7 +140,9 @@ def _with_tuned(
         both = Stack.fit({LUNA: outputs[LUNA], "rest": rest(outputs)}, validation)
         share = both.weights["rest"]
         weights = {LUNA: both.weights[LUNA]} | {v: share * w for v, w in rest.weights.items()}
-        return Stack(weights, (both.bias + share * np.array(rest.bias)).tolist())
+        new = Stack(weights, (both.bias + share * np.array(rest.bias)).tolist())
+        # The old weights rest on five times the subjects, and the new ones are judged on their own.
+        return new if _gain(new(outputs), stack(outputs), validation) > 2 else stack
 
     methods = {name: Stacks(*map(again, own)) for name, own in frozen.methods.items()}
     others = {name: probe for name, probe in frozen.probes.items() if name != LUNA}
@@ -184,11 +186,12 @@ def _train(run: Run) -> Luna:
     return model
 
 
-def _is_clearly_better(outputs: Tensor, rival: Tensor, truth: Truth) -> bool:
-    """Whether the loss is lower by more than its standard error, since luck picks the best step."""
+def _gain(outputs: Tensor, rival: Tensor, truth: Truth) -> float:
+    """Return by how many standard errors the loss is lower than the rival's."""
     blocks = np.array_split(np.arange(len(outputs)), min(N_BLOCKS, len(outputs)))
     gains = [float(truth[b].loss(rival[b]) - truth[b].loss(outputs[b])) for b in blocks]
-    return len(gains) > 1 and np.mean(gains) > np.std(gains, ddof=1) / np.sqrt(len(gains))
+    error = np.std(gains) / np.sqrt(len(gains) - 1) if len(gains) > 1 else np.inf
+    return float(np.mean(gains) / (error + 1e-12))
 
 
 def _outputs_of(runner: Runner, windows: WindowSet, rows: np.ndarray, *, align: bool) -> Tensor:

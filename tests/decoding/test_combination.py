@@ -47,6 +47,17 @@ def test_each_kind_finds_its_effect_and_the_combination_loses_nothing(tiny, kind
     assert clf.weights_[kind] > max(0.3, clf.weights_["luna"])
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_standard_features_on_a_gpu(tiny):
+    training, (epochs, _) = planted("covariance"), planted("covariance", seed=1)
+    epochs.apply_function(lambda x: 0 * x, picks=4)
+    on_cpu, on_gpu = (
+        frozen(tiny, device=device, precision="float32").fit(*training).predict_proba(epochs)
+        for device in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.02)
+
+
 def test_a_class_between_two_others_is_found(tiny):
     clf = frozen(tiny, features="spectrum").fit(*planted("amplitude", n_classes=4))
     assert clf.score(*planted("amplitude", seed=1, n_classes=4)) > 0.95

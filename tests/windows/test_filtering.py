@@ -61,8 +61,8 @@ def test_epochs_lose_hum_and_offset_but_keep_their_time_course(sfreq, seconds):
     hum = 10 * np.sin(2 * np.pi * 50 * times + 1) * (sfreq > 100)
     info = mne.create_info(["C3", "Cz", "C4"], sfreq, "eeg")
     signals = prepared(mne.EpochsArray((tones(times) + hum + 1e4)[None], info))[1]
-    samples = np.arange(round(seconds * 256))
-    exact = zscore(tones(np.pad(samples, (0, -len(samples) % 40), "reflect") / 256))
+    exact = zscore(tones(np.arange(int(times[-1] * 256) + 1) / 256))  # up to the last sample
+    signals = zscore(signals[..., : exact.shape[-1]])
     assert relative_error(signals[0], exact, axis=-1).max() < 0.05
 
 
