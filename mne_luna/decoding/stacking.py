@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from ..model.losses import supervised_loss
@@ -69,7 +71,8 @@ class Stack:
         bounds = [(LEAST_WEIGHT, None)] * n_views + [(None, None)] * truth.n_outputs
         start = np.r_[np.full(n_views, 0.5 / n_views), np.zeros(truth.n_outputs)]
         options = {"maxiter": 100, "ftol": 1e-7}
-        found = minimize(objective, start, jac=True, bounds=bounds, options=options).x
+        with _openblas().limit(limits=1):  # its idle threads would spin against torch's
+            found = minimize(objective, start, jac=True, bounds=bounds, options=options).x
         weights = found[:n_views] / sizes.numpy()
         return cls(dict(zip(outputs, weights.tolist(), strict=True)), found[n_views:].tolist())
 
@@ -105,3 +108,8 @@ def calibration(outputs: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:
     bias = -(means * matrix.T).sum(1) / 2
     # What all classes' outputs have in common says nothing.
     return (matrix - matrix.mean(1, keepdim=True)) / size, bias - bias.mean()
+
+
+@cache
+def _openblas() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")
