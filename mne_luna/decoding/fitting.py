@@ -38,9 +38,7 @@ class Fitted(NamedTuple):
     """A predictor, and the other ways to combine its features that it is compared with."""
 
     predictor: Predictor
-    combination: (
-        Combination  # of the frozen network's features; or, if it was tuned, of its outputs
-    )
+    combination: Combination  # of LUNA's features; or, if it was tuned, of its outputs
     log: np.ndarray | None
 
 
@@ -66,7 +64,7 @@ def fit(
     rows = sample.rows_to_fit(split)
     truth, kinds = truth_of(windows, rows, options), set().union(*methods.values())
     probes = runner.ranks.on_first(
-        lambda: Prober(sample, rows, splitter.inner_folds(rows)).fit(truth, kinds)
+        lambda: Prober(sample, rows, splitter.inner_folds(rows), kinds).fit(truth)
     )
     fitted = combine(sample, probes, truth, methods)
     network = partial(_with_heads, runner.network, probes.each.get(LUNA), truth.n_outputs)
@@ -132,6 +130,7 @@ def _with_tuned(
 ) -> Combination:
     """Put a fine-tuned network in the frozen one's place; ``outputs`` are those for validation."""
 
+    @cache  # methods share their stacks
     def again(stack: Stack) -> Stack:
         others = {view: probes.held_out[view] for view in stack.weights if view != LUNA}
         if not (LUNA in stack.weights and others and len(outputs[LUNA]) >= ENOUGH_TO_WEIGH):

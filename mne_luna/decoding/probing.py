@@ -23,6 +23,7 @@ from .stacking import Stack, Truth, calibration
 # Linear models gain next to nothing from more windows, and the features must fit in memory.
 MAX_WINDOWS, MAX_VALUES = 50_000, 2**28
 SPARSE = "spectrum", "waveform"  # whose effects may lie in a few features
+UNSHARED = "spectrum, whitened"  # in which the other electrodes cannot stand in for a lost one
 
 
 class Sample:
@@ -87,10 +88,12 @@ class Probes(NamedTuple):
 
 
 class Prober:
-    """Scales the features of some rows once, and fits them to any labels."""
+    """Scales some kinds of features of some rows once, and fits them to any labels."""
 
-    def __init__(self, sample: Sample, rows: np.ndarray, folds: Sequence[Fold]) -> None:
-        self.rows, self._folds, subject = rows, folds, sample.windows.subject[rows]
+    def __init__(
+        self, sample: Sample, rows: np.ndarray, folds: Sequence[Fold], kinds: Collection[str]
+    ) -> None:
+        self._folds, subject = folds, sample.windows.subject[rows]
         self._subject = subject if sample.align else None
         self._layout = sample.layout_for(rows)
         # What a fold says of electrodes that it never saw is noise, which must not get a weight.
@@ -100,26 +103,28 @@ class Prober:
             self._is_judged[np.flatnonzero(held)[coverage == 0]] = 0
         self._views: dict[str, tuple[Scaler, Tensor]] = {}
         for name, x in sample.features(rows).items():
+            if kind_of(name) not in kinds:
+                continue
             x = aligned(name, x, subject) if sample.align else x
             scaler = Scaler.fit(name, x)
             self._views[name] = scaler, scaler(x)
 
-    def fit(self, truth: Truth, kinds: Collection[str]) -> Probes:
-        """Fit the views of some kinds."""
+    def fit(self, truth: Truth) -> Probes:
+        """Fit each view."""
         probes = Probes({}, {}, self._layout)
         for name, (scaler, x) in self._views.items():
-            if kind_of(name) in kinds:
-                probes.each[name], probes.held_out[name] = self._fit_view(name, scaler, x, truth)
+            probes.each[name], probes.held_out[name] = self._fit_view(name, scaler, x, truth)
         return probes
 
     def _fit_view(self, name: str, scaler: Scaler, x: Tensor, truth: Truth) -> tuple[Probe, Tensor]:
         """Fit a view in up to two ways, and add those up to one linear map."""
         task = truth.table, truth.row_weights
-        fits = {"all": Ridge(x, *task).fit(self._folds)}
+        n_electrodes = len(scaler.centre) if name == UNSHARED else 1
+        fits = {"all": Ridge(x, *task, n_electrodes).fit(self._folds)}
         if name == LUNA and (n_segments := len(scaler.centre)) > 1:
             mean, outputs = Ridge(x.unflatten(1, (n_segments, -1)).mean(1), *task).fit(self._folds)
             fits["mean"] = mean.repeat(n_segments, 1) / n_segments, outputs
-        elif kind_of(name) in SPARSE:
+        elif kind_of(name) in SPARSE and name != UNSHARED:
             fits["few"] = sparse_ridge(x, *task, self._folds)
         maps, biases, each = {}, {}, {}
         for way, (coefficients, outputs) in fits.items():

@@ -10,6 +10,7 @@ from torch import Tensor
 # Penalties are powers of 4, in units of a row's mean squared norm.
 FIRST_POWER, POWERS = 2, range(-4, 6)
 FEW = 4, 64  # the least and the most features of a sparse fit
+MOST_OF_ONE = 1.5  # electrode's squared coefficients, over their mean for all
 
 Fold = tuple[np.ndarray, np.ndarray]  # masks of the rows that are fitted on, and that are held
 
@@ -18,9 +19,11 @@ class Ridge:
     """Least squares of ``y`` on ``x`` with weighted rows; outputs are for ``x - centre``.
 
     It works in the smaller of the two dimensions, and all folds share one product of the data.
+    If the features are those of ``n_electrodes`` in turn, it leans on none of them much.
     """
 
-    def __init__(self, x: Tensor, y: Tensor, weight: Tensor) -> None:
+    def __init__(self, x: Tensor, y: Tensor, weight: Tensor, n_electrodes: int = 1) -> None:
+        self._n_electrodes = n_electrodes
         self._x, self._y, self._weight = x, y, weight / weight.sum().clamp(min=1e-12)
         self.centre, self._root = self._weight @ x, weight.sqrt()[:, None]
         self._a, self._is_wide = (x - self.centre).mul_(self._root), x.shape[1] > 0.8 * len(x)
@@ -76,7 +79,8 @@ class Ridge:
             penalty = max(4.0**power * fitted.mean(), 2e-6 * len(fitted)) * self._unit
             gram.diagonal().copy_(diagonal + penalty)
             found = torch.cholesky_solve(right, torch.linalg.cholesky(gram))
-            return self._a.T @ b.index_put((mask,), found) if self._is_wide else found
+            found = self._a.T @ b.index_put((mask,), found) if self._is_wide else found
+            return _spread(found, self._n_electrodes)
 
         return solve
 
@@ -103,9 +107,9 @@ def sparse_ridge(
         chi_squared = (explained / (share @ targets.square() + 1e-12)[:, None]).amax(0) * rows.sum()
         n_kept = int((chi_squared > 2 * np.log(x.shape[1])).sum().clamp(*FEW))
         columns = chi_squared.argsort(descending=True)[:n_kept]
-        return x.new_zeros(x.shape[1], y.shape[1]).index_put(
-            (columns,), Ridge(x[:, columns], y, own).fit([])[0]
-        )
+        found = x.new_zeros(x.shape[1], y.shape[1])
+        found[columns] = Ridge(x[:, columns], y, own).fit([])[0]
+        return found
 
     squares, centre = x.square(), weight @ x / weight.sum()
     coefficients = fit(np.ones(len(x), bool))
@@ -113,3 +117,13 @@ def sparse_ridge(
     for fitted, held in folds:
         outputs[torch.from_numpy(held)] = (x[torch.from_numpy(held)] - centre) @ fit(fitted)
     return coefficients, outputs
+
+
+def _spread(coefficients: Tensor, n_electrodes: int) -> Tensor:
+    """Shrink the coefficients of electrodes that have most of the say, since any may be lost."""
+    if n_electrodes == 1:
+        return coefficients
+    each = coefficients.reshape(n_electrodes, -1)
+    sizes = each.square().sum(1, keepdim=True)
+    most = MOST_OF_ONE * sizes.mean()
+    return (each * (most / sizes.clamp(min=1e-30)).clamp(max=1).sqrt()).view(coefficients.shape)

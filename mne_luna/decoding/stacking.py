@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..model.losses import supervised_loss
 
-PENALTY = 8.0  # on the squared weights, against the summed loss
+PENALTY = 16.0  # on the squared weights, against the summed loss
 LEAST_WEIGHT = 1e-3  # where nothing seems to help, all views still have an equal say
 NOTHING = 1e-5  # outputs that vary less are rounding errors, and must not be blown up
 

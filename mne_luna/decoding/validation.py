@@ -114,7 +114,7 @@ class CrossValidation:
         bar = progress_bar(len(self.splits) * (n + 1), "Permuting", "fits")
         for split in self.splits:
             rows, tested = sample.rows_to_fit(split), np.intersect1d(sample.rows, split.test)
-            prober = Prober(sample, rows, self.splitter.inner_folds(rows))
+            prober = Prober(sample, rows, self.splitter.inner_folds(rows), options.kinds)
             features = {
                 k: x for k, x in sample.features(tested).items() if kind_of(k) in options.kinds
             }
@@ -123,9 +123,7 @@ class CrossValidation:
                 other = windows if seed is None else permuted(windows, self.recording, fold, seed)
                 other = replace(other, targets=other.targets.scaled_to(other.label[rows]))
                 truth, y = truth_of(other, rows, options), other.label[tested[first]]
-                fitted = combine(
-                    sample, prober.fit(truth, options.kinds), truth, {COMBINED: options.kinds}
-                )
+                fitted = combine(sample, prober.fit(truth), truth, {COMBINED: options.kinds})
                 outputs = fitted.outputs(features, windows.subject[tested])
                 answer = fitted.weighed(COMBINED, outputs, sample.coverage(tested, fitted.layout))
                 found = mean @ other.targets.decode(answer.numpy())
