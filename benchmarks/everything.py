@@ -39,6 +39,7 @@ from timing import (
 import mne_luna
 from mne_luna.model.config import SIZES
 from mne_luna.runtime.runner import Runner
+from mne_luna.training.options import FEATURES
 
 HEADER = "ours (s)", "peer (s)", "ratio", "ours (MB)", "peer (MB)"
 PRECISION = "auto"  # bfloat16 on a GPU, as for the peer
@@ -159,23 +160,24 @@ def estimators():
         2,
     )
 
-    # With every channel, so that both do the same steps. Ours also fits its probe.
-    classifier = mne_luna.LunaClassifier(OURS, features="luna", max_passes=5, min_channels=None)
     start, signals = peer.network("base", 2), prepare(X)
     piece = best_setting(
         partial(peer.finetune, start, signals[:40], y[:40], positions, 1), [8, 16, 32]
     )
-    compare(
-        "LunaClassifier.fit, 5 passes",
-        partial(classifier.fit, epochs, y),
-        lambda: peer.finetune(start, prepare(X), y, positions, 5, piece),
-        rounds=2,
-    )
-    compare(
-        "LunaClassifier.predict",
-        partial(classifier.predict, epochs),
-        lambda: peer.embed(start.eval(), prepare(X), positions, batch),
-    )
+    for name, features in {"LUNA alone": "luna", "all four kinds": FEATURES}.items():
+        # With every channel, so that both do the same steps. Ours also fits its linear models.
+        clf = mne_luna.LunaClassifier(OURS, features=features, max_passes=5, min_channels=None)
+        compare(
+            f"LunaClassifier.fit, 5 passes, {name}",
+            partial(clf.fit, epochs, y),
+            lambda: peer.finetune(start, prepare(X), y, positions, 5, piece),
+            rounds=2,
+        )
+        compare(
+            f"LunaClassifier.predict, {name}",
+            partial(clf.predict, epochs),
+            lambda: peer.embed(start.eval(), prepare(X), positions, batch),
+        )
 
 
 def commands():
@@ -200,7 +202,7 @@ def commands():
             jobs = {
                 "inspect": ([], None),
                 "embed": (["--out", work / "run", "--model", model, "--precision", PRECISION], 0),
-                "pretrain": ([*training, "--max-steps", 10], 10),
+                "pretrain": ([*training, "--max-steps", 10, "--objective", "paper"], 10),
                 "finetune": ([*training, *tuning, "--max-passes", 2, "--features", "luna"], 2),
             }
             for job, (options, length) in jobs.items():

@@ -62,7 +62,7 @@ def pretraining(folder, n_steps):
     n_recordings = max(3, BATCH_SIZE // 8)
     root = write_root(folder / "root", n_recordings, 160, 22)
     options = {"max_steps": n_steps, "batch_size": BATCH_SIZE, "cache_dir": folder / "cache"}
-    mne_luna.pretrain(root, folder / "run", **options)
+    mne_luna.pretrain(root, folder / "run", objective="paper", **options)
     with (folder / "run/log.csv").open() as file:
         clock = [float(line["seconds"]) for line in csv.DictReader(file)]
     stepper = our_stepper("base", 22, folder / "cache")

@@ -26,9 +26,9 @@ import mne_luna
 FROZEN = ["combined", "LUNA", "standard", "spectrum", "covariance", "waveform"]
 
 
-def ours(args, data, *, frozen):
+def ours(model, data, *, frozen=True, reference=None):
     """Return each method's balanced accuracy on single windows, and the evaluation."""
-    classifier = mne_luna.LunaClassifier(args.model, reference=args.reference, frozen=frozen)
+    classifier = mne_luna.LunaClassifier(model, reference=reference, frozen=frozen)
     found = mne_luna.evaluate(classifier, *data)
     scores = found.metrics["windows"]
     return {name: scores[name]["balanced_accuracy"]["value"] for name in FROZEN}, found
@@ -61,11 +61,11 @@ def score_task(name, args):
     """Return the column of one task."""
     task, start = TASKS[name], time.perf_counter()
     data = task.load(args.downloads, args.work)
-    column, found = ours(args, data, frozen=True)
+    column, found = ours(args.model, data, reference=args.reference)
     column = {f"frozen: {method}": score for method, score in column.items()}
     usual = {k: v for kind in task.kind.split() for k, v in pipelines.BY_KIND[kind].items()}
     if args.trained:
-        tuned = ours(args, data, frozen=False)[0]
+        tuned = ours(args.model, data, frozen=False, reference=args.reference)[0]
         column = {"default": tuned["combined"], "default: LUNA": tuned["LUNA"]} | column
         usual["EEGNet"] = pipelines.eegnet
     theirs = {k: outside(v, data, found.fold, args.work, name) for k, v in usual.items()}

@@ -23,9 +23,8 @@ def masked_ratio(model, raws, **options):
     for raw in raws:
         for batch in Windowing(**options).open(raw).batches():
             batch = half_hidden(batch, rng).map(torch.from_numpy)
-            guess = model.reconstruct(batch.signals, batch.positions, batch.mask, batch.name_rows)[
-                0
-            ]
+            inputs = batch.signals, batch.positions, batch.mask, batch.name_rows
+            guess = model.reconstruct(*inputs)[0]
             masked += len(batch) * reconstruction_losses(guess, batch.signals, batch.mask)[0]
             zero += len(batch) * reconstruction_losses(0 * guess, batch.signals, batch.mask)[0]
     return float(masked / zero)
@@ -40,6 +39,7 @@ def print_losses(data, model):
     }
     shapes = {
         "all channels, 5 s": lambda raw: {},
+        "all channels, 0.3 s": lambda raw: {"window": 0.3125},
         "all channels, 1 s": lambda raw: {"window": 1},
         "all channels, 30 s": lambda raw: {"window": 30},
         "TCP bipolar, 5 s": lambda raw: {"reference": "tcp"},

@@ -37,7 +37,8 @@ def test_a_command_has_the_options_and_defaults_of_its_function(name):
     )
     arguments = inspect.signature(function).parameters
     options = {option.name: option for option in main.commands[name].params}
-    assert options.keys() == arguments.keys() - {"per_root"}
+    in_a_dict = {"probe_classes", "probe_epoch"}
+    assert options.keys() - in_a_dict == arguments.keys() - {"per_root"}
     for key, option in options.items():
         if isinstance(option.default, str | int | float):
             assert option.default == arguments[key].default, key

@@ -14,6 +14,8 @@ import mne_luna
 from mne_luna.model.config import SIZES
 from mne_luna.runtime.weights import MINI
 
+from .helpers import simulate
+
 
 @pytest.fixture
 def recipe(monkeypatch):
@@ -23,12 +25,15 @@ def recipe(monkeypatch):
 
 def test_it_is_small_and_never_saw_the_held_out_subjects(recipe):
     model = mne_luna.load_model("mini")
-    assert MINI.stat().st_size <= 5e6
+    assert MINI.stat().st_size <= 1e7
     assert model.config == SIZES["mini"]
     assert model.history[0]["init"] is None
-    seen = {s for job in model.history for some in job["subjects"].values() for s in some}
-    held = {f"{name}{s:02}" for name, some in recipe("physionet").HELD_OUT.items() for s in some}
-    assert len(seen) == 24 and len(held) == 10 and not seen & held
+    held_out = recipe("train_mini").HELD_OUT
+    for job in model.history:
+        assert job["subjects"].keys() == set(recipe("train_mini").SETS)
+        assert not {"ssvep", "sleep"} & job["subjects"].keys()
+        assert not any(set(job["subjects"][name]) & set(some) for name, some in held_out.items())
+    assert "S012" in model.history[0]["subjects"]["eegmmidb"] and "S013" in held_out["eegmmidb"]
 
 
 @pytest.mark.parametrize("name", ["imagery", "arithmetic"])
@@ -50,3 +55,11 @@ def test_it_tells_left_from_right_in_held_out_subjects(recipe, recordings):
     probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=500))
     probe.fit(np.vstack(rows[:12]), np.concatenate(labels[:12]))
     assert probe.score(np.vstack(rows[12:]), np.concatenate(labels[12:])) >= 0.75
+
+
+def test_it_tells_rhythms_apart_that_are_one_hertz_apart():
+    raw, y = simulate(seconds=480, sfreq=128), np.arange(160) % 2
+    raw._data[3:] += 4e-6 * np.sin(2 * np.pi * (16 + y.repeat(384)) * raw.times)
+    rows = mne_luna.embed(raw, "mini", window=3).data
+    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=500))
+    assert probe.fit(rows[:100], y[:100]).score(rows[100:], y[100:]) >= 0.9

@@ -42,6 +42,15 @@ class Sampler:
         return group[shuffled(np.arange(begin, end), len(group), (self._seed, lap, 1 + which))]
 
 
+def evened_out(rows: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """Repeat the windows of the smaller sources, so that each counts by the root of its size."""
+    groups = [rows[source == one] for one in np.unique(source)]
+    sizes = [round(np.sqrt(len(group) * max(map(len, groups)))) for group in groups]
+    return np.concatenate(
+        [g[np.arange(n) * len(g) // n] for g, n in zip(groups, sizes, strict=True)]
+    )
+
+
 def at_most(n_windows: int, strata: np.ndarray, seed: int, *, balanced: bool) -> np.ndarray:
     """Choose so many windows at random, of every class; if ``balanced``, of each about as many."""
     keys = np.random.default_rng(seed).random(len(strata))

@@ -60,6 +60,11 @@ class WindowSet:
     def __len__(self) -> int:
         return len(self.row)
 
+    def __getitem__(self, rows: np.ndarray) -> "WindowSet":
+        columns = "recording", "row", "subject", "onset", "label", "weight"
+        own = {name: x[rows] for name in columns if (x := getattr(self, name)) is not None}
+        return replace(self, **own)
+
     @property
     def n_samples(self) -> int:
         """The length of a window."""

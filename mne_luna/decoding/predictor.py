@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..dataset import Targets
+from ..dataset import Targets, WindowSet
 from ..model.luna import Luna
 from ..runtime.runner import Runner
 from ..training.options import LUNA
@@ -17,6 +17,7 @@ from ..windows import Batch, Windowing, Windows
 from ..windows.annotations import between
 from ..windows.conditions import SLACK_SECONDS, Conditions
 from .combination import COMBINED, Combination
+from .controls import label_level
 from .features import Features, FeatureSet, Joined, standard_sets, tuned_luna
 
 UNSCORED = "unscored"
@@ -57,6 +58,14 @@ class Predictor:
         own = stored.get("combination") and Combination.from_dict(stored["combination"], tensors)
         events = stored["events"], stored["event_column"], stored["spared"]
         return cls(network, *parts, own, *events, stored.get("aligns_recordings", True))
+
+    def note_origin(
+        self, init: str, subjects: dict[str, list[str]], windows: WindowSet, recording: np.ndarray
+    ) -> None:
+        """Record the model that it started from, and whose windows it was fitted on."""
+        job = {"job": "finetune", "init": init, "frozen": not self.is_tuned, "subjects": subjects}
+        self.network.history.append(job)
+        self.aligns_recordings = label_level(windows, recording) == "windows"
 
     @property
     def columns(self) -> list[str]:

@@ -19,7 +19,7 @@ from ..utils.checks import listing
 from ..utils.files import PathLike, as_json, atomic_write, check_format_version
 from .config import RELEASED_SIZES, LunaConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # whose configuration may have profiles
 METADATA_KEY = "mne_luna"
 
 _BESIDE = "estimator."  # the tensors that are no part of the network

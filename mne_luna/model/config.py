@@ -22,6 +22,11 @@ def count_patches(seconds: float) -> int:
     return -(-round(seconds * SFREQ) // PATCH_SAMPLES)
 
 
+def remainder(seconds: float) -> int:
+    """Return the samples of a window that come after its last whole patch."""
+    return round(seconds * SFREQ) % PATCH_SAMPLES
+
+
 @dataclass(frozen=True)
 class LunaConfig:
     """The shape of a LUNA network.
@@ -40,6 +45,9 @@ class LunaConfig:
         The outputs of the classifier, or 0 for no classifier.
     n_segments : int
         The time segments of a linear readout beside the classifier, or 0 for none.
+    profiles : bool
+        Whether the network also reads each channel's spectra, relative size and coupling with
+        the others, over the whole window. The paper's does not.
     """
 
     patch_width: int
@@ -48,6 +56,7 @@ class LunaConfig:
     decoder: bool = True
     n_classes: int = 0
     n_segments: int = 0
+    profiles: bool = False
 
     def __post_init__(self) -> None:
         for name in ("patch_width", "n_queries", "depth"):
@@ -68,7 +77,7 @@ class LunaConfig:
     def to_dict(self) -> dict[str, int]:
         """Return the fields that files store."""
         names = "patch_width", "n_queries", "depth", "decoder", "n_classes", "n_segments"
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names + ("profiles",) * self.profiles}
 
 
 RELEASED_SIZES = {
@@ -76,5 +85,5 @@ RELEASED_SIZES = {
     "large": LunaConfig(patch_width=96, n_queries=6, depth=10),
     "huge": LunaConfig(patch_width=128, n_queries=8, depth=24),
 }
-SIZES = {"mini": LunaConfig(patch_width=48, n_queries=4, depth=2), **RELEASED_SIZES}
+SIZES = {"mini": LunaConfig(patch_width=48, n_queries=5, depth=2, profiles=True), **RELEASED_SIZES}
 DROPOUT = 0.1  # in the stage that unifies the channels

@@ -23,12 +23,18 @@ def specialisation_loss(attention: Tensor) -> Tensor:
     return (overlap * off_diagonal).square().mean()
 
 
-def pretraining_loss(guess: Tensor, attention: Tensor, signals: Tensor, mask: Tensor) -> Tensor:
-    """Score ``Luna.reconstruct``: the total, then its masked, visible and specialisation terms."""
+def masked_loss(guess: Tensor, signals: Tensor, mask: Tensor) -> Tensor:
+    """Return the loss of filling in, its masked and visible terms, and the masked term of zeros."""
     masked, visible = reconstruction_losses(guess, signals, mask)
-    specialisation = specialisation_loss(attention)
-    total = masked + VISIBLE_WEIGHT * visible + SPECIALISATION_WEIGHT * specialisation
-    return torch.stack([total, masked, visible, specialisation])
+    zero = reconstruction_losses(torch.zeros_like(signals), signals, mask)[0]
+    return torch.stack([masked + VISIBLE_WEIGHT * visible, masked, visible, zero])
+
+
+def pretraining_loss(guess: Tensor, attention: Tensor, signals: Tensor, mask: Tensor) -> Tensor:
+    """Return the paper's loss, its three terms, and the masked term of zeros."""
+    filling, masked, visible, zero = masked_loss(guess, signals, mask)
+    overlap = specialisation_loss(attention)
+    return torch.stack([filling + SPECIALISATION_WEIGHT * overlap, masked, visible, overlap, zero])
 
 
 def supervised_loss(kind: str, outputs: Tensor, encoded: Tensor, weights: Tensor) -> Tensor:

@@ -12,6 +12,8 @@ from .checkpoint import write_checkpoint
 from .config import PATCH_SAMPLES, LunaConfig
 from .heads import Classifier, Decoder, Readout
 from .layers import in_float32, learned_vectors
+from .overview import N_STEPS, Maps, Overview
+from .profiles import N_VALUES, profiles
 from .temporal import TemporalBlock
 from .tokens import LocationEmbedding, SpectrumEmbedding, WaveformEmbedding, cut_patches
 from .unification import ChannelAttention, QueryMixer
@@ -50,6 +52,7 @@ class Luna(nn.Module):
         self.waveform = WaveformEmbedding(width)
         self.spectrum = SpectrumEmbedding(width)
         self.location = LocationEmbedding(width)
+        self.overview = Overview(config) if config.profiles else None
         self.mask_token = learned_vectors(1, 1, width, std=0.02)
         self.channel_attention = ChannelAttention(width, config.n_queries)
         self.mixer = QueryMixer(width)
@@ -58,12 +61,32 @@ class Luna(nn.Module):
         self.norm = nn.LayerNorm(latent_width)
         self._add_heads()
 
-    def forward(self, signals: Tensor, positions: Tensor, mask: Tensor | None = None) -> Encoding:
+    def forward(
+        self,
+        signals: Tensor,
+        positions: Tensor,
+        mask: Tensor | None = None,
+        scales: Tensor | None = None,
+    ) -> Encoding:
         """Run the encoder, hiding the channel-patches where (B, C, S) ``mask`` is true."""
         signals, positions = self._checked(signals, positions)
-        location = self.location(positions)
+        location, overview = self.survey(signals, positions, mask, scales)
         summaries, attention = self.summarise(signals, location, mask)
-        return Encoding(self.relate(summaries), attention, location)
+        return Encoding(self.relate(summaries, overview), attention, location)
+
+    def survey(
+        self, signals: Tensor, positions: Tensor, mask: Tensor | None, scales: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Return what holds for a whole window: (B or 1, C, E) locations, and a (B, H) overview."""
+        location = self.location(positions)
+        if self.overview is None:
+            return location, None
+        scales = signals.any(-1).float() if scales is None else torch.as_tensor(scales).to(signals)
+        found = profiles(signals, positions, scales)
+        if mask is not None:  # the profiles of such a window would give its hidden samples away
+            found = found.where(~mask.any((1, 2), keepdim=True), 0)
+        own, overview = self.overview(found, positions)
+        return location + own, overview
 
     def summarise(
         self, signals: Tensor, location: Tensor, mask: Tensor | None = None
@@ -81,13 +104,14 @@ class Luna(nn.Module):
         by_window = tokens.shape[:2]
         return summaries.unflatten(0, by_window), weights.mean(2).unflatten(0, by_window)
 
-    def relate(self, summaries: Tensor) -> Tensor:
+    def relate(self, summaries: Tensor, overview: Tensor | None) -> Tensor:
         """Run the stages that follow, from the summaries to the (B, S, H) latent."""
         with in_float32(summaries):
             unified = self.mixer(summaries.flatten(0, 1))
-        return self.norm(self.blocks(unified.unflatten(0, summaries.shape[:2]).flatten(2)))
+        x = unified.unflatten(0, summaries.shape[:2]).flatten(2)
+        return self.norm(self.blocks(x if overview is None else x + overview[:, None]))
 
-    def encode(self, signals: Tensor, positions: Tensor) -> Tensor:
+    def encode(self, signals: Tensor, positions: Tensor, scales: Tensor | None = None) -> Tensor:
         """Compute the latent of every patch.
 
         Parameters
@@ -96,12 +120,15 @@ class Luna(nn.Module):
             Prepared windows.
         positions : Tensor, shape (B, C, 3) or (C, 3)
             Where the channels are.
+        scales : Tensor, shape (B, C) | None
+            What the z-score divided each channel by, in any unit. A network with profiles reads
+            them, and without them takes all channels to be equally large.
 
         Returns
         -------
         latent : Tensor, shape (B, S, H)
         """
-        return self(signals, positions).latent
+        return self(signals, positions, scales=scales).latent
 
     def reconstruct(
         self, signals: Tensor, positions: Tensor, mask: Tensor, name_rows: Tensor
@@ -127,9 +154,9 @@ class Luna(nn.Module):
         latent, attention, location = self(signals, positions, mask)
         return self.decoder(latent, location, name_rows), attention
 
-    def classify(self, signals: Tensor, positions: Tensor) -> Tensor:
+    def classify(self, signals: Tensor, positions: Tensor, scales: Tensor | None = None) -> Tensor:
         """Return (B, n_classes) logits for the arguments of :meth:`encode`."""
-        return self.logits(self.encode(signals, positions))
+        return self.logits(self.encode(signals, positions, scales))
 
     def logits(self, latent: Tensor) -> Tensor:
         """Return (B, n_classes) logits for a latent."""
@@ -143,9 +170,17 @@ class Luna(nn.Module):
         with torch.device("meta"):  # no time is spent on weights that are then replaced
             model = Luna(config)
         model._add_heads()
-        heads, own = ("decoder.", "classifier.", "readout."), self.state_dict().items()
+        heads, own = ("decoder.", "maps.", "classifier.", "readout."), self.state_dict().items()
         encoder = {k: v.to("cpu", copy=True) for k, v in own if not k.startswith(heads)}
         model.load_state_dict(model.state_dict() | encoder, assign=True)
+        model.history = list(self.history)
+        return model
+
+    def with_profiles(self) -> "Luna":
+        """Return a copy, on the CPU, that reads profiles too; at first they change nothing."""
+        model = Luna(replace(self.config, profiles=True))
+        silent = {"overview.to_latent.weight": 0 * model.state_dict()["overview.to_latent.weight"]}
+        model.load_state_dict(model.state_dict() | silent | self.state_dict())
         model.history = list(self.history)
         return model
 
@@ -163,6 +198,9 @@ class Luna(nn.Module):
     def _add_heads(self) -> None:
         config, width = self.config, self.config.latent_width
         self.decoder = Decoder(config.patch_width) if config.decoder else None
+        kinds = {"profile": N_VALUES, "waveform": N_STEPS}.items()
+        has_maps = config.decoder and config.profiles
+        self.maps = nn.ModuleDict({k: Maps(width, n) for k, n in kinds if has_maps})
         self.classifier = Classifier(width, config.n_classes) if config.n_classes else None
         sizes = width, config.n_segments, config.n_classes
         self.readout = Readout(*sizes) if all(sizes) else None

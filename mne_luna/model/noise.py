@@ -24,6 +24,11 @@ def normal_like(x: Tensor) -> Tensor:
     return torch.empty_like(x).normal_(generator=_generator.get())
 
 
+def uniform(like: Tensor, *shape: int) -> Tensor:
+    """Draw numbers from 0 to 1, on a tensor's device."""
+    return torch.rand(shape, generator=_generator.get(), device=like.device)
+
+
 def dropout(x: Tensor, probability: float) -> Tensor:
     """Zero a share of the values, and scale up the others."""
     generator = _generator.get()

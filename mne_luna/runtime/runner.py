@@ -106,11 +106,11 @@ class Runner:
     def encode(self, batch: Batch) -> Encoding:
         """Run the encoder, reading the channels of a few windows at a time to stay in the cache."""
         network, signals = self.network, batch.signals
-        location = network.location(batch.positions)
+        location, overview = network.survey(signals, batch.positions, None, batch.scales)
         size = windows_per_pass(signals.shape, network.config, self.device)
         pieces = signals.split(size), location.expand(len(signals), -1, -1).split(size)
         summaries, attention = map(torch.cat, zip(*map(network.summarise, *pieces), strict=True))
-        return Encoding(network.relate(summaries), attention, location)
+        return Encoding(network.relate(summaries, overview), attention, location)
 
     def pooled(self, edges: np.ndarray) -> Function:
         """Return the function that gives the means of the latent between these patches."""

@@ -45,14 +45,11 @@ class Finetuning(Task):
         self._y, self._weights = targets.encode(y), np.zeros(y.shape, np.float32)
         for rows in split[:2]:
             self._weights[rows] = windows.weights(rows, balanced=bool(options.class_weight))
-        self._plain = [copy.deepcopy(model)] * (
-            options.tune == "lora"
-        )  # a list hides it from torch
+        # A list hides the copy from torch, which would take it for a part of the task.
+        self._plain = [copy.deepcopy(model)] if options.tune == "lora" else []
+        last = 0 if isinstance(options.tune, str) else min(options.tune, model.config.depth)
         for name, parameter in model.named_parameters():
-            last = options.tune if not isinstance(options.tune, str) else 0
-            is_tuned = options.tune == "all" or self._depth_of(name) <= min(
-                last, model.config.depth
-            )
+            is_tuned = options.tune == "all" or self._depth_of(name) <= last
             parameter.requires_grad_(is_tuned and name != "mask_token")
         for name, stage in model.named_children() if self._plain else ():
             if name not in HEADS:
@@ -62,7 +59,7 @@ class Finetuning(Task):
             block.drop_path = options.drop_path  # type: ignore[assignment]
 
     def forward(self, batch: Batch) -> Tensor:
-        outputs = self.model.classify(batch.signals, batch.positions).float()
+        outputs = self.model.classify(batch.signals, batch.positions, batch.scales).float()
         truth = (torch.from_numpy(x[batch.rows]) for x in (self._y, self._weights))
         y, weights = (x.to(outputs.device, non_blocking=True) for x in truth)
         return supervised_loss(self.windows.targets.kind, outputs, y, weights)[None]

@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -20,9 +21,14 @@ from .task import Task
 
 
 class Run:
-    """A run of training, from its last saved state if there is one."""
+    """A run of training, from its last saved state if there is one.
 
-    def __init__(self, task: Task, runner: Runner, records: Records) -> None:
+    ``probe`` scores the network at each validation, for the log alone.
+    """
+
+    def __init__(
+        self, task: Task, runner: Runner, records: Records, probe: Callable[[], float] | None = None
+    ) -> None:
         self.task, self.options, self.records = task, task.options, records
         self.runner, self.ranks, self.stepper = runner, runner.ranks, Stepper(task, runner)
         per_pass = len(task.sampler) / (self.ranks.size * self.options.accumulate)
@@ -32,7 +38,8 @@ class Run:
         self.patience = (self.options.patience or math.inf) * round(max(1, per_pass))
         self.validation_terms = [f"validation_{term}" for term in self.task.terms]
         self.columns = ["step", "seconds", "rate", *self.task.terms, *self.validation_terms]
-        self.progress = Progress()
+        self.columns += ["probe"] * bool(probe)
+        self.progress, self._probe = Progress(), probe
 
     def train(self) -> None:
         """Train until the schedule, the patience or the minutes end, or a signal comes."""
@@ -78,7 +85,7 @@ class Run:
     def _begin(self) -> None:
         if state := self.ranks.on_first(self.records.read_state):
             self.progress, tensors = state
-            restore(tensors, self.task.model, self.stepper.optimizer)
+            restore(tensors, self.task.model, self.stepper.optimizers)
             logger.info(f"Resuming after step {self.progress.step}")
         else:
             self._record(self._validate(), save=True)
@@ -109,7 +116,8 @@ class Run:
                     self.records.write_best(self.task.result())
             progress.finished |= progress.step - (progress.best_step or 0) >= self.patience
             progress.finished |= self.task.is_hopeless(progress, self._share_done(progress.step))
-        return dict(zip(self.validation_terms, terms, strict=True))
+        row = dict(zip(self.validation_terms, terms, strict=True))
+        return row | {"probe": self._probe()} if self._probe else row
 
     def _record(self, row: dict[str, Any], *, save: bool) -> None:
         if not self.ranks.is_first:
@@ -120,7 +128,7 @@ class Run:
         if save:
             if progress.step and progress.best_step is None:  # there has been no validation
                 self.records.write_best(self.task.result())
-            self.records.write_state(progress, self.task.model, self.stepper.optimizer)
+            self.records.write_state(progress, self.task.model, self.stepper.optimizers)
 
 
 def _progress_bar(share_done: float) -> tqdm:

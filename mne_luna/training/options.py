@@ -15,6 +15,8 @@ from ..utils.checks import (
     listing,
 )
 
+OBJECTIVES = "spectral", "paper"
+OPTIMIZERS = "adamw", "muon"
 DEFAULT_PASSES = 60
 SCRATCH_LEARNING_RATE = 5e-4
 CONTINUED_LEARNING_RATE = 1e-4
@@ -36,6 +38,7 @@ class TrainingOptions:
     warmup: float = 0.05
     validate_every: int | None = None
     seed: int = 0
+    optimizer: str = OPTIMIZERS[0]
     betas: tuple[float, float] = (0.9, 0.98)
     final_share: float = 1 / 500  # of the peak learning rate
     patience: int | None = None  # in passes; with it, the starting weights can be the best
@@ -47,11 +50,12 @@ class TrainingOptions:
             check_positive(name, getattr(self, name), optional=True)
         check_count("seed", self.seed, least=0)
         check_fraction("warmup", self.warmup)
+        check_choice("optimizer", self.optimizer, OPTIMIZERS)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that a pretraining run stores."""
         names = "learning_rate", "max_steps", "max_passes", "max_minutes", "batch_size"
-        others = "accumulate", "warmup", "validate_every", "seed"
+        others = "accumulate", "warmup", "validate_every", "seed", "optimizer"
         return {name: getattr(self, name) for name in (*names, *others)}
 
     @property
@@ -131,16 +135,9 @@ class FinetuningOptions:
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that runs and estimators store, but for the seed."""
         names = "frozen", "pool", "learning_rate", "max_passes", "patience", "batch_size"
-        others = (
-            "layer_decay",
-            "drop_path",
-            "min_channels",
-            "class_weight",
-            "refit",
-            "align",
-            "tune",
-        )
-        return {name: getattr(self, name) for name in (*names, *others)} | {"features": self.kinds}
+        more = "layer_decay", "drop_path", "min_channels", "class_weight", "refit"
+        stored = {name: getattr(self, name) for name in (*names, *more, "align", "tune")}
+        return stored | {"features": self.kinds}
 
     def for_network(self, config: LunaConfig) -> "FinetuningOptions":
         """Fill in what depends on the network: the paper's values for its sizes, or else mini's."""

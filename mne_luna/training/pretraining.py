@@ -1,12 +1,11 @@
-"""The pretraining task: reconstruct a window of which half the channel-patches are hidden."""
+"""The paper's objective: reconstruct a window of which half the channel-patches are hidden."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..dataset import Augmentation
 from ..model.config import PATCH_SAMPLES
-from ..model.losses import pretraining_loss, reconstruction_losses
+from ..model.losses import pretraining_loss
 from ..windows.batch import Batch, random_mask
 from .task import Task
 
@@ -16,21 +15,20 @@ FULL_WEIGHT_TOKENS = 20 * 32  # the smallest window in the paper's pretraining
 class Pretraining(Task):
     """The paper's loss and its terms, and the masked loss of predicting zero."""
 
-    terms = ("loss", "masked", "visible", "specialisation", "masked_zero")
+    terms: tuple[str, ...] = ("loss", "masked", "visible", "specialisation", "masked_zero")
     validation_batch_size, max_validation_batches = 16, 32
+    size_exponent = 0.5
 
     def forward(self, batch: Batch) -> Tensor:
         signals, mask = batch.signals, batch.mask
         outputs = self.model.reconstruct(signals, batch.positions, mask, batch.name_rows)
-        loss = pretraining_loss(*outputs, signals, mask)
-        zero = reconstruction_losses(torch.zeros_like(signals), signals, mask)[:1]
-        return torch.cat([loss, zero])
+        return pretraining_loss(*outputs, signals, mask)
 
     def weight(self, batch: Batch) -> float:
         if self.augmentation == Augmentation():
             return 1.0
         # The gradient of a small subset or crop is mostly noise, and would drown the others.
-        return min(1.0, batch.mask[0].numel() / FULL_WEIGHT_TOKENS) ** 0.5
+        return min(1.0, batch.mask[0].numel() / FULL_WEIGHT_TOKENS) ** self.size_exponent
 
     def _completed(self, batch: Batch, rng: np.random.Generator) -> Batch:
         return half_hidden(batch, rng)

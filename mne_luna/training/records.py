@@ -10,19 +10,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..model.checkpoint import read_checkpoint, read_tensors, released_name, write_tensors
 from ..model.config import LunaConfig
 from ..model.luna import Luna
 from ..utils.files import check_format_version, remove_leftovers
+from .optimizers import Optimizers
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mne_luna_state"
 MODEL, STATE, LOG = "model.safetensors", "state.safetensors", "log.csv"
 
-_MOMENTS = "step", "exp_avg", "exp_avg_sq"
+_MOMENTS = "step", "exp_avg", "exp_avg_sq", "momentum_buffer"
 _PROGRESS = "step", "seconds", "start_loss", "best_step", "best_loss", "log_bytes", "finished"
 
 
@@ -39,7 +39,7 @@ class Progress:
     finished: bool = False
 
 
-State = tuple[Progress, dict[str, Tensor]]  # the tensors are the weights and AdamW's moments
+State = tuple[Progress, dict[str, Tensor]]  # the tensors are the weights and their moments
 
 
 class Records:
@@ -78,17 +78,14 @@ class Records:
         path = self.folder and self.folder / MODEL
         return read_checkpoint(path, Luna)[0].config if path and path.exists() else None
 
-    def write_state(
-        self, progress: Progress, model: Luna, optimizer: torch.optim.Optimizer
-    ) -> None:
+    def write_state(self, progress: Progress, model: Luna, optimizers: Optimizers) -> None:
         """Save what resuming needs; tensors have their names from the checkpoint format."""
         if self.folder is None:
             return
         progress.log_bytes = (self.folder / LOG).stat().st_size
         tensors = {f"weights.{released_name(k)}": v for k, v in model.state_dict().items()}
-        for name, parameter in model.named_parameters():
-            if moments := optimizer.state.get(parameter):
-                tensors |= {f"{kind}.{released_name(name)}": moments[kind] for kind in _MOMENTS}
+        for name, _, moments in _named(model, optimizers):
+            tensors |= {f"{kind}.{name}": x for kind, x in moments.items()}
         stored = {name: getattr(progress, name) for name in _PROGRESS}
         about = {"format_version": FORMAT_VERSION, "progress": stored}
         write_tensors(self.folder / STATE, tensors, METADATA_KEY, about, overwrite=True)
@@ -127,11 +124,14 @@ class Records:
         return np.array([tuple(row.values()) for row in self._rows], columns) if columns else None
 
 
-def restore(tensors: dict[str, Tensor], model: Luna, optimizer: torch.optim.Optimizer) -> None:
+def restore(tensors: dict[str, Tensor], model: Luna, optimizers: Optimizers) -> None:
     """Put a state's weights and moments back."""
     model.load_state_dict({k: tensors[f"weights.{released_name(k)}"] for k in model.state_dict()})
-    for name, parameter in model.named_parameters():
-        keys = {kind: f"{kind}.{released_name(name)}" for kind in _MOMENTS}
-        if keys["step"] in tensors:
-            moments = {kind: tensors[key].to(parameter.device) for kind, key in keys.items()}
-            optimizer.state[parameter] = moments
+    for name, parameter, moments in _named(model, optimizers):
+        stored = (kind for kind in _MOMENTS if f"{kind}.{name}" in tensors)
+        moments |= {kind: tensors[f"{kind}.{name}"].to(parameter.device) for kind in stored}
+
+
+def _named(model: Luna, optimizers: Optimizers) -> list[tuple[str, Tensor, dict[str, Tensor]]]:
+    names: dict[Tensor, str] = {p: released_name(name) for name, p in model.named_parameters()}
+    return [(names[p], p, moments) for p, moments in optimizers.states()]

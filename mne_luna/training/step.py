@@ -13,9 +13,9 @@ from ..runtime.devices import seed_torch
 from ..runtime.passes import windows_per_pass
 from ..runtime.runner import Runner
 from ..windows import Batch
+from .optimizers import Optimizers
 from .task import Task
 
-WEIGHT_DECAY = 0.05
 MAX_GRADIENT_NORM = 1.0
 
 
@@ -28,9 +28,7 @@ class Stepper:
         # Each worker makes a whole gradient, which pays only for a few windows or more.
         alone, n_cores = not runner.on_gpu and self.ranks.size == 1, torch.get_num_threads()
         self._n_workers = n_cores if alone and self.options.batch_size >= 4 * n_cores else 1
-        self.optimizer = torch.optim.AdamW(
-            task.parameter_groups(), betas=self.options.betas, weight_decay=WEIGHT_DECAY, fused=True
-        )
+        self.optimizers = Optimizers(task.parameter_groups(), self.options)
 
     def load(self, step: int) -> list[Batch]:
         """Return this rank's batches for a step, counted from 0."""
@@ -42,15 +40,13 @@ class Stepper:
         """Update the weights; return the terms summed over this rank's windows, and their count."""
         seeds = np.random.SeedSequence([self.options.seed, step, self.ranks.rank])
         self.module.train()
-        self.optimizer.zero_grad()
+        self.task.zero_grad()
         pieces = [piece for batch in batches for piece in self._pieces(batch)]
         backward = self._backward_on_cores if self._n_workers > 1 else self._backward
         sums = torch.stack(list(backward(pieces, seeds.generate_state(len(pieces))))).sum(0)
         norm = nn.utils.clip_grad_norm_(self.task.parameters(), MAX_GRADIENT_NORM, foreach=True)
         check_finite(norm.item(), step + 1)  # the same on all ranks, so they stop together
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate * group["share"]
-        self.optimizer.step()
+        self.optimizers.step(learning_rate)
         return [*sums.tolist(), sum(map(len, pieces))]
 
     def validate(self) -> list[float]:

@@ -19,7 +19,7 @@ def plot_training(
 ) -> Figure:
     """Draw the training and validation loss of pretraining or fine-tuning.
 
-    Pretraining has a second panel, for its masked loss.
+    Pretraining has a second panel for its masked loss, and a third if it followed a probe.
 
     Parameters
     ----------
@@ -33,7 +33,8 @@ def plot_training(
     if "validation_loss" not in (log.dtype.names or ()):
         raise ValueError("log must be the log.csv of a run, or an estimator's log_.")
     is_pretraining = "masked" in (log.dtype.names or ())
-    panels = get_axes(axes, (9 if is_pretraining else 5, 3.6), (1, 1 + is_pretraining))
+    n_panels = 1 + is_pretraining + ("probe" in (log.dtype.names or ()))
+    panels = get_axes(axes, (1 + 4 * n_panels, 3.6), (1, n_panels))
     for prefix, label, style in (("", "training", "-"), ("validation_", "validation", ".-")):
         rows = log[np.isfinite(log[f"{prefix}loss"])]
         if not len(rows):
@@ -49,7 +50,11 @@ def plot_training(
     if is_pretraining:
         panels[1].axhline(1, color="0.5", linestyle=":", label="predicting zero")
         panels[1].set(ylabel="ratio", title="Masked loss over that of predicting zero")
-    for panel in panels:
+    if n_panels > 2:
+        rows = log[np.isfinite(log["probe"])]
+        panels[2].plot(rows["step"], rows["probe"], ".-", color="C2")
+        panels[2].set(xlabel="step", ylabel="balanced accuracy, or R²", title="Probe")
+    for panel in panels[:2]:
         panel.set(xlabel="step", ylim=(0, 1.05 * panel.get_ylim()[1]))
         panel.legend(frameon=False)
     return finish(panels[0], show)

@@ -22,7 +22,7 @@ from ..windows import Batch, Instance, Windowing
 from ..windows.batch import rebatch
 
 MAX_WINDOWS = 32
-# Untrained and misread networks stay above 1.
+# An untrained network stays above 1.
 MAX_LOSS_RATIO = 0.95
 MAX_DEVICE_ERROR = 1e-3
 
@@ -117,8 +117,13 @@ def check(
         return torch.stack(both).expand(len(batch), -1)
 
     masked, zero = np.vstack([x for _, x in runner.map(losses, pieces, lambda x: x)]).mean(0)
-    ((_, latent),) = runner.map(lambda x: runner.encode(x).latent, pieces[:1], lambda x: x)
+    first = pieces[0]
+    ((_, latent),) = runner.map(lambda x: runner.encode(x).latent, [first], lambda x: x)
     with torch.no_grad():
-        plain = Runner(model, "cpu").network.encode(pieces[0].signals, pieces[0].positions).numpy()
+        plain = (
+            Runner(model, "cpu")
+            .network.encode(first.signals, first.positions, first.scales)
+            .numpy()
+        )
     gap = np.median(np.linalg.norm(latent - plain, axis=-1) / np.linalg.norm(plain, axis=-1))
     return Check(len(windows), float(masked), float(zero), str(runner.device), float(gap))

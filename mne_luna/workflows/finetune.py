@@ -9,12 +9,11 @@ import torch
 from mne.utils import logger, verbose
 
 from ..channels import Montage, Picks
-from ..dataset import PerRoot, Split, Splitter, Targets
+from ..dataset import PerRoot, Split, Splitter
 from ..dataset.classes import Classes
 from ..dataset.labels import Labelling, Labels
 from ..dataset.splits import check_splits
 from ..dataset.subjects import UNUSED, GroupBy, given_sets, require_subjects
-from ..decoding.controls import label_level
 from ..decoding.estimators.kinds import as_estimator
 from ..decoding.validation import CrossValidation
 from ..io import Data, Filter, Recording
@@ -152,12 +151,7 @@ def finetune(
 
     with job.folder.claim(job.fixed):
         chosen = [one for one in found.values if sets.get(one) != UNUSED]
-        plans = {r: found.windowing(r, replace(job.plans[r], trim=is_first_format)) for r in chosen}
-        windows = job.prepare(plans, alike=True)
-        rows = zip(job.recordings, windows.entries, strict=True)
-        y = np.concatenate([found.of(one, entry.places()["row"]) for one, entry in rows])
-        targets = Targets("classes" if found.classes else "values", found.classes or ["value"])
-        windows = replace(windows, label=y, targets=targets)
+        windows = job.labelled(found, chosen, trim=is_first_format)
         splitter = Splitter(windows, seed)
         with job.ranks.joined(runner.device):
             tested, final = _splits(splitter, job, folds, sets)
@@ -178,16 +172,10 @@ def finetune(
                 validation.fit(final, None, fits / "final") if final else fitted[0]
             ).predictor
             seen = np.unique(windows.recording[np.concatenate((final or tested[0])[:2])])
-            history: dict[str, object] = {
-                "job": "finetune",
-                "init": model_name(model),
-                "frozen": not predictor.is_tuned,
-            }
-            history["subjects"] = job.subjects_by_dataset(job.recordings[i] for i in seen)
-            predictor.network.history.append(history)
+            subjects_seen = job.subjects_by_dataset(job.recordings[i] for i in seen)
+            predictor.note_origin(model_name(model), subjects_seen, windows, windows.recording)
             predictor.events, predictor.event_column = found.events, found.column
             predictor.bad_targets = found.bad_targets
-            predictor.aligns_recordings = label_level(windows, windows.recording) == "windows"
             if align and not predictor.aligns_recordings:
                 notes.append(
                     "Each recording has one label, which aligning it alone would erase. So use the "

@@ -45,6 +45,7 @@ class OutputFolder:
         self.contents, self.selection = contents, selection
         self.resume, self.overwrite = resume, overwrite
         self.stored: Mapping[str, Any] = {}  # the settings of the work that is gone on with
+        self.unwritten: Mapping[str, Any] = {}  # what held where earlier releases had no setting
 
     def files(self, *patterns: str) -> list[Path]:
         """Return what matches; by default, all that a new job would delete, the work first."""
@@ -67,14 +68,15 @@ class OutputFolder:
                         f"{self.path} holds a run ({', '.join(present)}). Pass resume=True to go "
                         "on with it, overwrite=True to replace it, or another out=."
                     )
-                self.stored = stored if self.resume and self.files(*self.contents.work) else {}
+                self.stored = self.earlier_settings() if stored else {}
                 self.check(settings)
             yield
 
     def earlier_settings(self) -> Mapping[str, Any]:
         """Return the settings of a run that is to be resumed, before the folder is claimed."""
         is_resumed = self.resume and self.files(*self.contents.work)
-        return _settings_in(self.path / self.contents.settings) if is_resumed else {}
+        found = _settings_in(self.path / self.contents.settings) if is_resumed else {}
+        return found and {**self.unwritten, **found}
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse to go on with work that was done under other values of these settings."""

@@ -1,7 +1,9 @@
 """Self-supervised pretraining as one job."""
 
 import copy
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ from mne.utils import logger, verbose
 
 from ..channels import Montage, Picks
 from ..dataset import Augmentation, PerRoot, Split, Splitter, WindowSet
+from ..dataset.labels import Labels
+from ..dataset.sampling import evened_out
 from ..dataset.subjects import GroupBy, is_for_testing, require_subjects
 from ..io import Data, Filter
 from ..model.config import DROPOUT, SFREQ, SIZES, LunaConfig
@@ -19,10 +23,16 @@ from ..runtime.devices import own_random_numbers, usual_torch_state
 from ..runtime.runner import Runner
 from ..runtime.weights import load_model, model_name
 from ..training.loop import Run
-from ..training.options import CONTINUED_LEARNING_RATE, SCRATCH_LEARNING_RATE, TrainingOptions
+from ..training.options import (
+    CONTINUED_LEARNING_RATE,
+    OBJECTIVES,
+    SCRATCH_LEARNING_RATE,
+    TrainingOptions,
+)
 from ..training.pretraining import Pretraining
 from ..training.records import LOG, MODEL, Records
-from ..utils.checks import check_choice, check_fraction
+from ..training.spectral import SpectralPretraining
+from ..utils.checks import check_choice, check_flag, check_fraction
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike, atomic_write
 from ..utils.helpers import options_in
@@ -30,7 +40,10 @@ from ..utils.logs import warn
 from ..viz.canvas import off_screen
 from ..viz.training import plot_training
 from ..windows import DEFAULT_WINDOW, Windowing
+from .probe import ProbeTask, as_labelling
 from .training_job import TrainingJob
+
+FIRST_MINI = LunaConfig(48, 4, 2)  # what runs of release 0.1.0 mean by that name
 
 
 @fill_doc
@@ -57,17 +70,21 @@ def pretrain(
     n_jobs: int | None = None,
     size: str | LunaConfig | None = None,
     init: PathLike | Luna | None = None,
+    objective: str | None = None,
+    probe: str | Mapping[str, Any] | None = None,
     max_steps: int | None = None,
     max_passes: float | None = None,
     max_minutes: float | None = None,
     batch_size: int = TrainingOptions.batch_size,
     accumulate: int = TrainingOptions.accumulate,
     learning_rate: float | None = None,
+    optimizer: str = TrainingOptions.optimizer,
     warmup: float = TrainingOptions.warmup,
     dropout: float = DROPOUT,
     min_channels: int | None = None,
     min_seconds: float | None = None,
     bipolar: float = Augmentation.bipolar,
+    balance: bool = False,
     validate_every: int | None = None,
     seed: int = TrainingOptions.seed,
     device: str | torch.device = "auto",
@@ -89,6 +106,14 @@ def pretrain(
         The network to train from scratch; base unless ``init`` is given.
     init : str | path-like | Luna | None
         A model to go on from, as in :func:`load_model`. It is not changed.
+    objective : "spectral" | "paper" | None
+        "spectral" teaches each channel's spectra, relative size, coupling and waveform, and gives
+        the network profiles to read. "paper" only fills in hidden patches. By default "spectral",
+        or that of the run that is resumed.
+    probe : str | dict | None
+        A ``target`` of :func:`finetune` in the same recordings, which a linear model decodes from
+        the frozen network at each validation. A dict may also have its ``classes``, ``kind``,
+        ``background``, ``tmin``, ``tmax`` and ``window``. The score is only logged.
     max_steps, max_passes : int | float | None
         The length of the run, whichever is less; 60 passes if no limit is given.
     max_minutes : float | None
@@ -98,6 +123,9 @@ def pretrain(
         Batches in a step, on each rank.
     learning_rate : float | None
         The peak learning rate; by default 5e-4 from scratch, and 1e-4 with ``init``.
+    optimizer : "adamw" | "muon"
+        The paper's AdamW; or Muon for the weight matrices, which needs fewer steps but is slow on
+        a processor without bfloat16.
     warmup : float
         The share of the run over which the learning rate rises.
     dropout : float
@@ -106,6 +134,8 @@ def pretrain(
         Train on random crops of the windows, at least so long.
     bipolar : float
         The share of windows that are turned into random bipolar derivations.
+    balance : bool
+        Whether each root or folder counts by the square root of its length, and not by its length.
     validate_every : int | None
         Steps between validations, at which the state is saved too; by default one pass,
         but from 100 to 1,000 steps.
@@ -121,10 +151,10 @@ def pretrain(
     given = locals()
     options, augmentation = options_in(given, TrainingOptions), options_in(given, Augmentation)
     check_fraction("dropout", dropout)
-    job = TrainingJob(given, Windowing(picks, montage, reference, window, trim=True))
-    for one in filter(is_for_testing, job.subjects):
-        job.selection.skipped[one.name] = "The table of labels keeps it for testing."
-        del job.plans[one]
+    check_flag("balance", balance)
+    check_choice("objective", objective, [*OBJECTIVES, None])
+    labelling = None if probe is None else as_labelling(probe)
+    job = _job(given)
     if prepare_only:
         with job.folder.claim({}):
             job.prepare(job.plans)
@@ -132,16 +162,24 @@ def pretrain(
         return None
 
     require_subjects({one: label for one, label in job.subjects.items() if one.raw})
+    earlier, start = job.folder.earlier_settings(), None if init is None else model_name(init)
+    objective = objective or (earlier["objective"] if earlier else OBJECTIVES[0])
     with own_random_numbers(seed, torch.device("cpu")):
-        model, start = _starting_model(size, init, job), None if init is None else model_name(init)
+        model = _starting_model(size, init, job, with_profiles=objective == "spectral")
+    if labelling:
+        side_job = _job(given)
+        found = Labels(side_job.selection, labelling)
     runner = Runner(model, device, precision, job.ranks)
     with own_random_numbers(seed, runner.device):
         model.set_dropout(dropout)
         job.fixed |= {"config": model.config.to_dict(), "init": start, "dropout": dropout}
         job.fixed |= {"min_channels": min_channels, "min_seconds": min_seconds, "bipolar": bipolar}
         job.fixed |= options.to_dict()
+        job.fixed |= {"objective": objective, "balance": balance}
+        job.fixed |= {"probe": asdict(labelling) if labelling else None}
         free = {} if options.follows_clock else {"max_minutes": job.fixed.pop("max_minutes")}
         with job.folder.claim(job.fixed):
+            followed = ProbeTask(side_job, found, seed) if labelling else None
             split = _split(windows := job.prepare(job.plans), job, seed)
             with job.ranks.joined(runner.device):
                 table = _table(windows, split, job)
@@ -150,9 +188,30 @@ def pretrain(
                 )
                 seen = job.subjects_by_dataset(job.recordings)
                 model.history.append({"job": "pretrain", "init": start, "subjects": seen})
-                task = Pretraining(model, windows, split, augmentation, options, job.ranks.size)
-                _train(Run(task, runner, Records(job.path)), job.path)
+                kind = SpectralPretraining if objective == "spectral" else Pretraining
+                split = _balanced(windows, split, job) if balance else split
+                task = kind(model, windows, split, augmentation, options, job.ranks.size)
+                score = partial(followed, runner) if followed else None
+                _train(Run(task, runner, Records(job.path), score), job.path)
     return job.path / MODEL
+
+
+def _job(given: Mapping[str, Any]) -> TrainingJob:
+    """Return a job on the recordings that are not kept for testing."""
+    options = given["picks"], given["montage"], given["reference"], given["window"]
+    job = TrainingJob(given, Windowing(*options, trim=True))
+    job.folder.unwritten = {"objective": "paper", "balance": False, "optimizer": "adamw"}
+    for one in filter(is_for_testing, job.subjects):
+        job.selection.skipped[one.name] = "The table of labels keeps it for testing."
+        del job.plans[one]
+    return job
+
+
+def _balanced(windows: WindowSet, split: Split, job: TrainingJob) -> Split:
+    roots = np.unique([str(one.root) for one in job.recordings], return_inverse=True)[1]
+    return split._replace(
+        training=evened_out(split.training, roots[windows.recording[split.training]])
+    )
 
 
 def _split(windows: WindowSet, job: TrainingJob, seed: int) -> Split:
@@ -202,17 +261,32 @@ def _train(run: Run, folder: Path) -> None:
 
 
 def _starting_model(
-    size: str | LunaConfig | None, init: PathLike | Luna | None, job: TrainingJob
+    size: str | LunaConfig | None,
+    init: PathLike | Luna | None,
+    job: TrainingJob,
+    *,
+    with_profiles: bool,
 ) -> Luna:
+    if size is not None and init is not None:
+        raise ValueError("Pass size= to train from scratch or init= to go on, not both.")
+    stored = job.folder.earlier_settings().get("config")
+    if "mini" in (size, init) and stored == FIRST_MINI.to_dict() and job.folder.files(MODEL):
+        model = load_model(job.path / MODEL)
+        model.history.pop()  # this very run
+        return model
     if init is None:
         if not isinstance(size, LunaConfig):
             check_choice("size", size or "base", SIZES)
             size = SIZES[size or "base"]
-        return Luna(replace(size, decoder=True, n_classes=0, n_segments=0))
-    if size is not None:
-        raise ValueError("Pass size= to train from scratch or init= to go on, not both.")
+        return Luna(replace(size, decoder=True, n_classes=0, n_segments=0, profiles=with_profiles))
     job.check_start(init)
     model = copy.deepcopy(init).requires_grad_() if isinstance(init, Luna) else load_model(init)
     if model.decoder is None or model.classifier is not None:
         raise ValueError("init= is a fine-tuned model. Pass a pretrained one, with its decoder.")
-    return model
+    if model.config.profiles and not with_profiles:
+        model.maps.requires_grad_(False)
+        warn(
+            "The paper's objective never shows this model its profiles, which embed() does, so its "
+            "embeddings may get worse. Leave out objective=, or follow a probe=."
+        )
+    return model.with_profiles() if with_profiles and not model.config.profiles else model

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..dataset import WindowSet
+import numpy as np
+
+from ..dataset import Targets, WindowSet
+from ..dataset.labels import Labels
 from ..dataset.preparation import Plans, plan_by_root, prepare
 from ..dataset.subjects import find_subjects
 from ..io import Recording, Selection
@@ -45,6 +48,7 @@ class TrainingJob:
         self._group_by = given["group_by"]
         self.subjects = find_subjects(selection.recordings, self._group_by)
         self.recordings: list[Recording] = []  # the usable ones, once they are prepared
+        self.reports = True  # the recordings that it skips
         by_root = {one.root: own for one, own in self.plans.items()}
         reading = [own.describe() for own in by_root.values()]
         self.fixed = {"ranks": self.ranks.size, "reading": reading}  # what resuming must repeat
@@ -64,10 +68,20 @@ class TrainingJob:
         """Fill the cache, report what was skipped, and return all windows."""
         start = self.ranks.rank / self.ranks.size
         entries = prepare(self.selection, plans, self.cache, alike=alike, start=start)
-        self.folder.report_skipped(len(entries))
+        if self.reports or not entries:
+            self.folder.report_skipped(len(entries))
         self.recordings = list(entries)
         rooted = [replace(e, setup=e.setup | {"root": [str(r.root)]}) for r, e in entries.items()]
         return WindowSet.of(rooted, [self.subjects[r] or "unknown" for r in entries])
+
+    def labelled(self, labels: Labels, chosen: list[Recording], *, trim: bool = False) -> WindowSet:
+        """Do the same for the labelled windows of some recordings, in one band and reference."""
+        plans = {one: labels.windowing(one, replace(self.plans[one], trim=trim)) for one in chosen}
+        windows = self.prepare(plans, alike=True)
+        rows = zip(self.recordings, windows.entries, strict=True)
+        y = np.concatenate([labels.of(one, entry.places()["row"]) for one, entry in rows])
+        targets = Targets("classes" if labels.classes else "values", labels.classes or ["value"])
+        return replace(windows, label=y, targets=targets)
 
     def begin(self, digest: str, name: str, split: list[list[Any]], **free: Any) -> None:
         """Record the settings and the table of the split. A resumed run needs the same digest."""

@@ -18,7 +18,7 @@ def test_saving_keeps_the_released_layout(checkpoint, tmp_path, classifier):
     assert all(np.array_equal(saved[name], released[name]) for name in released)
     with safe_open(tmp_path / "saved.safetensors", "np") as file:
         about = json.loads(file.metadata()["mne_luna"])
-    assert about["format_version"] == 1
+    assert about["format_version"] == 2
     assert about["config"]["n_classes"] == 3 * classifier
 
 

@@ -86,7 +86,7 @@ def test_reconstruction_losses_and_gradients(load):
     reconstruction, attention = model.reconstruct(signals, positions, mask, rows)
     assert relative_error(reconstruction, golden("stages", "reconstruction")) < TOLERANCE
 
-    total, *terms = pretraining_loss(reconstruction, attention, signals, mask)
+    total, *terms, _ = pretraining_loss(reconstruction, attention, signals, mask)
     losses = [term.item() for term in (*terms, total)]
     np.testing.assert_allclose(losses, golden("stages", "losses"), rtol=TOLERANCE)
 

@@ -97,10 +97,14 @@ def test_limits(root, tmp_path):
     assert float(before["seconds"]) < 0.6 <= float(last["seconds"]) and last["validation_loss"]
 
 
-def test_minutes_pause_a_run_of_steps(root, tmp_path):
-    whole = run(root, tmp_path / "a").read_bytes()
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_minutes_pause_a_run_of_steps(root, tmp_path, optimizer):
+    whole = run(root, tmp_path / "a", optimizer=optimizer).read_bytes()
+    assert (optimizer == "muon") == (
+        b"momentum_buffer" in (tmp_path / "a/state.safetensors").read_bytes()
+    )
     for step in (1, 2, 3):
-        path = run(root, tmp_path / "b", max_minutes=1e-9, resume=True)
+        path = run(root, tmp_path / "b", max_minutes=1e-9, resume=True, optimizer=optimizer)
         assert len(read_rows(tmp_path / "b/log.csv")) == 1 + step
         mne_luna.load_model(path)
     assert path.read_bytes() == whole

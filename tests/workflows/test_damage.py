@@ -28,8 +28,10 @@ def test_a_damaged_checkpoint_is_refused(tmp_path, tiny):
     with pytest.raises(ValueError, match="checksum"):
         mne_luna.load_model(tmp_path / "new")
     # A file without a checksum
-    old = shutil.copy(Path(mne_luna.__file__).parent / "data/mini.safetensors", tmp_path / "old")
-    wipe(Path(old), size=2**20)
+    old = shutil.copy(
+        Path(__file__).parents[1] / "stored/v1/checkpoint.safetensors", tmp_path / "old"
+    )
+    wipe(Path(old), size=2**15)
     with pytest.raises(ValueError, match="wiped"):
         mne_luna.load_model(old)
 

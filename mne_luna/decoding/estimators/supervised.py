@@ -25,7 +25,6 @@ from ...utils.helpers import options_in
 from ...utils.logs import warn
 from ...windows import Batch, NoWindowError, Windowing
 from ...windows.annotations import is_bad
-from ..controls import label_level
 from ..fitting import fit
 from ..predictor import Predictor
 from .base import LunaEstimator
@@ -124,12 +123,10 @@ class SupervisedEstimator(LunaEstimator):
                 )
             logger.info(f"Training on {len(split[0])} trials, and validating on {len(split[1])}")
             predictor, _, self.log_ = fit(splitter, split, options, runner)
-        job = {"job": "finetune", "init": model_name(self.model), "subjects": {}}
-        predictor.network.history.append(job | {"frozen": not predictor.is_tuned})
+        predictor.note_origin(model_name(self.model), {}, windows, trials.recordings())
         predictor.events = sorted({name for epochs in trials.given for name in epochs.event_id})
         names = [*map(str, windows.targets.names), *predictor.events]
         predictor.bad_targets = [*filter(is_bad, names)]
-        predictor.aligns_recordings = label_level(windows, trials.recordings()) == "windows"
         self._keep(predictor, labels)
         self.training_, self.validation_ = (np.isin(splitter.everything, s) for s in split[:2])
         return self
