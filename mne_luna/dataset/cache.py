@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from ..io import Recording
 from ..io.faults import reading_faults, skipping_faults
-from ..model.config import PATCH_SAMPLES, SFREQ
+from ..model.config import remainder
 from ..utils.files import atomic_write, checksum, file_stamp, remove_leftovers, write_json
 from ..windows import Batch, Conditions, Windowing, Windows
 
@@ -96,7 +96,7 @@ def _location(folder: Path, recording: Recording, options: Windowing) -> Path:
     onsets = None if options.onsets is None else options.onsets.tolist()
     with skipping_faults():
         about = recording.identity, options.describe(), onsets, options.tmin, options.bad_targets
-    trims = options.trim and round(options.seconds * SFREQ) % PATCH_SAMPLES > 0
+    trims = options.trim and remainder(options.seconds) > 0
     key = hashlib.sha256(ascii([about, trims, recording.annotations]).encode()).hexdigest()
     return folder / f"v{CACHE_VERSION}" / key[:2] / f"{key[2:32]}.json"
 

@@ -18,7 +18,7 @@ from ..utils.logs import warn
 from ..windows import DEFAULT_WINDOW, Windowing
 from ..windows.conditions import SLACK_SECONDS
 from .classes import KINDS, Classes, Tables, classes_by_value, is_regression, numbers_by_value
-from .spans import ROUNDING, inside_spans, undisputed
+from .spans import ROUNDING, inside_spans, tile_stride, undisputed
 
 ANNOTATIONS = "annotations"  # as a target, the names of the events, wherever they are
 _IN_NAMES = ("task", "session", "acquisition")
@@ -196,8 +196,7 @@ class Labels:
         tmin, self.window = _timing(everything, options)
         # All events count, so that leaving out a class does not change this.
         gaps = np.concatenate([np.diff(np.unique([e.onset for e in s])) for s in events.values()])
-        abut = np.abs(gaps - self.window) < SLACK_SECONDS
-        are_tiles = tmin == 0 and abut.any() and abut.mean() >= 0.5
+        are_tiles = tmin == 0 and tile_stride(gaps, self.window, SLACK_SECONDS)
         self.tmin = None if are_tiles else tmin
 
         def cut(recording: Recording, own: list[Event]) -> tuple[np.ndarray, np.ndarray]:

@@ -42,3 +42,17 @@ def inside_spans(
             starts += (first + window * np.arange(count)).tolist()
             kinds += [label] * count
     return undisputed(np.array(starts), np.array(kinds))
+
+
+def tile_stride(
+    gaps: np.ndarray, length: float, slack: float, n_between: np.ndarray | int = 0
+) -> float | None:
+    """Return the step of windows that were cut one after another, as sleep stages are; or None.
+
+    ``gaps`` are the seconds from each to the next, with ``n_between`` known to have been left out.
+    """
+    counts = np.rint(gaps / length).clip(1)
+    abut = (np.abs(gaps / counts - length) < slack) & ((counts == 1) | (counts == n_between + 1))
+    if not abut.any() or abut.mean() < 0.5:
+        return None
+    return float(np.median((gaps / counts)[abut]).round(6))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from ..model.layers import in_float32
 from ..model.luna import Luna
 
 RANK = 8
@@ -20,7 +21,7 @@ class LowRank(nn.Module):
         self.up = nn.Parameter(torch.zeros(n_out, RANK))
 
     def forward(self, weight: Tensor) -> Tensor:
-        with torch.autocast(weight.device.type, enabled=False):
+        with in_float32(weight):
             return weight.addmm(self.up, self.down)
 
 

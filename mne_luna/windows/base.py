@@ -10,7 +10,7 @@ import numpy as np
 from mne.utils import logger
 
 from ..channels import plan_channels
-from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ, count_patches
+from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ, count_patches, remainder
 from ..utils.checks import listing
 from .batch import Batch, standardise
 from .filtering import get_filter
@@ -65,7 +65,7 @@ class Windows(ABC, Generic[Block]):
         check_length(round(seconds * SFREQ), len(self.channels), what)
         self.n_recorded = round(seconds * SFREQ)  # the samples that are not filling
         if options.trim:
-            self.n_recorded -= self.n_recorded % PATCH_SAMPLES
+            self.n_recorded -= remainder(seconds)
         self.n_patches = count_patches(self.n_recorded / SFREQ)
         self._reading = Lock()  # MNE's readers are not made for threads
         self._broken: set[str] = set()  # channels in which samples were not finite

@@ -11,7 +11,7 @@ from mne.io.constants import FIFF
 from ..channels import Picks, plan_channels
 from ..channels.montages import SYNONYMS, Montage, template
 from ..channels.referencing import TCP
-from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ, count_patches
+from ..model.config import PATCH_SECONDS, SFREQ, count_patches, remainder
 from ..utils.checks import listing
 from ..utils.logs import warn
 from .base import Windows
@@ -130,7 +130,7 @@ class Conditions:
     def n_recorded(self) -> int:
         """The samples of a prepared window that are not filling."""
         n_samples = round(self.duration * SFREQ)
-        return n_samples - self.trimmed * (n_samples % PATCH_SAMPLES)
+        return n_samples - self.trimmed * remainder(self.duration)
 
     def open(self, inst: Instance, options: Windowing) -> Windows:
         """Plan windows like the training ones, or raise and name the difference."""

@@ -19,7 +19,7 @@ from ..inference.queries import QueryMaps, attend_to_windows
 from ..io import Data, Filter, Selection
 from ..io.faults import UnusableError, reading_faults
 from ..io.recording import ENTITIES, Recording
-from ..model.config import PATCH_SAMPLES, SFREQ, count_patches
+from ..model.config import count_patches, remainder
 from ..model.luna import Luna
 from ..model.pooling import Pool, segment_edges
 from ..runtime.runner import Runner
@@ -100,7 +100,7 @@ def embed_files(
     settings = {"job": "embeddings", **options.describe(), "model_sha256": runner.digest}
     settings |= {"step": step or options.seconds, "events": names, "event_column": event_column}
     settings |= {"tmin": tmin, "reject_by_annotation": reject_by_annotation, "pool": pool}
-    if round(options.seconds * SFREQ) % PATCH_SAMPLES:  # so never among the trimmed rows of 0.1.0
+    if remainder(options.seconds):  # so never among the trimmed rows of 0.1.0
         settings["last_patch"] = "filled"
 
     def open_windows(recording: Recording, inst: Instance) -> Windows:

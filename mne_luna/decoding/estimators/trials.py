@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
+from ...dataset.spans import tile_stride
 from ...dataset.splits import overlapping
 from ...io.search import subject_in
 from ...utils.checks import listing
@@ -141,12 +142,7 @@ class Trials:
             sources[origin if len(epochs) == 1 else index].append(places)
         steps = [np.diff(np.unique(np.vstack(some), axis=0), axis=0) for some in sources.values()]
         gaps, skipped = np.abs(np.vstack(steps).T)
-        counts = np.rint(gaps / length).clip(1)
-        on_grid = np.abs(gaps / counts - length) < 1.5 * period
-        abut = on_grid & ((counts == 1) | (counts == skipped))
-        if not abut.any() or on_grid.mean() < 0.5:
-            return None
-        return float(np.median((gaps / counts)[abut]).round(6))
+        return tile_stride(gaps, length, 1.5 * period, skipped - 1)
 
 
 def _changes(epochs: mne.BaseEpochs, rows: np.ndarray) -> np.ndarray:
