@@ -29,7 +29,16 @@ if __name__ == "__main__":
     for n_recordings in (100, 10_000):
         with tempfile.TemporaryDirectory() as work:
             root = write_root(Path(work) / "root", n_recordings, 10, 4, 128)
-            options = ["--size", "mini", "--max-steps", "50", "--quiet", "--overwrite"]
+            options = [
+                "--size",
+                "mini",
+                "--objective",
+                "paper",
+                "--max-steps",
+                "50",
+                "--quiet",
+                "--overwrite",
+            ]
             places = ["--out", f"{work}/run", "--cache-dir", f"{work}/cache"]
             for cache in ("cold", "warm"):
                 print_row(n_recordings, cache, *watch(root, *options, *places))

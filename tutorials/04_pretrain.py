@@ -5,8 +5,8 @@ Pretrain on a BIDS dataset
 ``"mini"`` has seen little of the bipolar montage that clinics use. Can a short time with unlabelled
 recordings teach it?
 
-In pretraining, half of each window is hidden and the model learns to fill it in. That needs no
-labels, only EEG.
+In pretraining, the model learns to give each channel's spectrum and waveform, and to fill in what
+is hidden. That needs no labels, only EEG.
 """
 
 # %%
