@@ -83,8 +83,8 @@ axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 # %%
 # With ``"mini"``, LUNA decodes the side well above chance, but only if it keeps the time course, as
-# it does by default. It does not beat the waveform, and the subjects differ by more than those two
-# methods do. That is why a baseline belongs beside every score.
+# it does by default. It does about as well as the waveform, and the subjects differ by more than
+# those two methods do. That is why a baseline belongs beside every score.
 #
 # Let the data choose
 # -------------------

@@ -86,5 +86,5 @@ axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 print({name: round(float(np.mean(some)), 2) for name, some in scores.items()})
 
 # %%
-# Here the clinical montage loses nothing. Four electrodes do lose some, and more at the back of the
-# head than near the eyes. A classifier runs on any montage, but test it on the one that you use.
+# Here the clinical montage loses little. Four electrodes lose more, and most at the back of the
+# head. A classifier runs on any montage, but test it on the one that you use.

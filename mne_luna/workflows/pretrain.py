@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -191,7 +190,7 @@ def pretrain(
                 kind = SpectralPretraining if objective == "spectral" else Pretraining
                 split = _balanced(windows, split, job) if balance else split
                 task = kind(model, windows, split, augmentation, options, job.ranks.size)
-                score = partial(followed, runner) if followed else None
+                score = (lambda: followed(runner.of(model))) if followed else None
                 _train(Run(task, runner, Records(job.path), score), job.path)
     return job.path / MODEL
 

@@ -42,6 +42,7 @@ def test_it_learns_on_mixed_montages(tmp_path, device):
     for raw in raws:  # one slow source that all channels share
         raw._data += 100 * simulate(["Cz"], 60, raw.info["sfreq"]).filter(1, 3).get_data()
     options = {
+        "objective": "paper",
         "max_steps": 150,
         "learning_rate": 3e-3,
         "batch_size": 8,
@@ -268,7 +269,7 @@ def test_mistakes_stop_the_job_before_it_prepares_anything(root, tmp_path, optio
 @BRIEF
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
 def test_a_paused_run_goes_on_as_an_unbroken_one(root, tmp_path, device):
-    options = {"max_steps": 6, "device": device, "precision": "float32"}
+    options = {"max_steps": 6, "device": device, "precision": "float32", "min_channels": 2}
     run(root, tmp_path / "whole", **options)
     run(root, tmp_path / "paused", max_minutes=1e-9, **options)
     assert len(read_rows(tmp_path / "paused/log.csv")) == 2

@@ -79,7 +79,7 @@ def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
     write_edf(recording(root, "12"), TEN_TWENTY[:3])
     tiny.save(tmp_path / "tiny.safetensors")
     options = "--window 2 --batch-size 8 --max-steps 90 --validate-every 12 --device cpu"
-    options += " --min-channels 2 --min-seconds 0.5 --bipolar 0.5 --resume"
+    options += " --min-channels 2 --min-seconds 0.5 --bipolar 0.5 --objective paper --resume"
     job = ["pretrain", root, "--init", tmp_path / "tiny.safetensors", *options.split()]
     whole, out, cache = tmp_path / "whole", tmp_path / "broken", tmp_path / "cache"
     assert "windows/s" in command(*job, "--out", whole).stderr
