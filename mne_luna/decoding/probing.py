@@ -147,4 +147,4 @@ def truth_of(windows: WindowSet, rows: np.ndarray, options: FinetuningOptions) -
     targets, balanced = windows.targets, bool(options.class_weight)
     encoded = torch.from_numpy(targets.encode(windows.label[rows]))
     weights = torch.from_numpy(windows.weights(rows, balanced=balanced))
-    return Truth(targets.kind, encoded, weights, len(targets.names))
+    return Truth(targets.kind, encoded, weights, len(targets.names), windows.subject[rows])

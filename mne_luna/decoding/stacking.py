@@ -13,7 +13,8 @@ from torch import Tensor
 
 from ..model.losses import supervised_loss
 
-PENALTY = 16.0  # on the squared weights, against the summed loss
+# On squared weights, against the summed loss: that of the blend, and each view's own beside it
+BLEND_PENALTY, OWN_PENALTY = 16.0, 64.0
 LEAST_WEIGHT = 1e-3  # where nothing seems to help, all views still have an equal say
 NOTHING = 1e-5  # outputs that vary less are rounding errors, and must not be blown up
 
@@ -26,9 +27,12 @@ class Truth:
     encoded: Tensor
     weights: Tensor
     n_outputs: int
+    units: np.ndarray  # such as subjects; the rows of one are not independent
 
     def __getitem__(self, rows: np.ndarray) -> "Truth":
-        return Truth(self.kind, self.encoded[rows], self.weights[rows], self.n_outputs)
+        return Truth(
+            self.kind, self.encoded[rows], self.weights[rows], self.n_outputs, self.units[rows]
+        )
 
     @property
     def table(self) -> Tensor:
@@ -54,27 +58,35 @@ class Stack:
 
     @classmethod
     def fit(cls, outputs: Mapping[str, Tensor], truth: Truth) -> "Stack":
-        """Minimise the loss of outputs that were made without the rows' labels."""
+        """Minimise the loss of outputs that were made without the rows' labels.
+
+        With few subjects, free weights follow the noise. So they start from an even blend of the
+        views that might be the best, and need much evidence to rise above that.
+        """
         x, n_views = torch.stack(list(outputs.values()), -1), len(outputs)
         sizes = (x - x.mean(0)).square().mean((0, 1)).sqrt()
         sizes = sizes.where(sizes > NOTHING, torch.inf)
         x = x / sizes
 
+        blend, rows_for_one = _blend(x, truth)
+        # Values are standardised, so their weights need no holding back.
+        penalties = torch.tensor([BLEND_PENALTY] + [OWN_PENALTY * rows_for_one] * n_views)
+        penalties /= len(x) * (100 if truth.kind == "values" else 1)
+
         def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
             point = torch.tensor(values, dtype=torch.float32, requires_grad=True)
-            weights, bias = point[:n_views], point[n_views:]
-            # Values are standardised, so their weights need no holding back.
-            penalty = PENALTY / len(x) / (100 if truth.kind == "values" else 1)
-            loss = truth.loss(x @ weights + bias) + penalty * weights.square().sum()
+            free, bias = point[: n_views + 1], point[n_views + 1 :]
+            loss = truth.loss(x @ (free[0] * blend + free[1:]) + bias) + penalties @ free.square()
             return loss.item(), torch.autograd.grad(loss, point)[0].double().numpy()
 
-        bounds = [(LEAST_WEIGHT, None)] * n_views + [(None, None)] * truth.n_outputs
-        start = np.r_[np.full(n_views, 0.5 / n_views), np.zeros(truth.n_outputs)]
+        bounds = [(0, None)] + [(LEAST_WEIGHT, None)] * n_views + [(None, None)] * truth.n_outputs
+        start = np.r_[0.5, np.full(n_views, LEAST_WEIGHT), np.zeros(truth.n_outputs)]
         options = {"maxiter": 100, "ftol": 1e-7}
         with _openblas().limit(limits=1):  # its idle threads would spin against torch's
             found = minimize(objective, start, jac=True, bounds=bounds, options=options).x
-        weights = found[:n_views] / sizes.numpy()
-        return cls(dict(zip(outputs, weights.tolist(), strict=True)), found[n_views:].tolist())
+        free, bias = np.split(found, [n_views + 1])
+        weights = (free[0] * blend.numpy() + free[1:]) / sizes.numpy()
+        return cls(dict(zip(outputs, weights.tolist(), strict=True)), bias.tolist())
 
     def __call__(self, outputs: Mapping[str, Tensor]) -> Tensor:
         """Return the sum."""
@@ -108,6 +120,30 @@ def calibration(outputs: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:
     bias = -(means * matrix.T).sum(1) / 2
     # What all classes' outputs have in common says nothing.
     return (matrix - matrix.mean(1, keepdim=True)) / size, bias - bias.mean()
+
+
+def _blend(x: Tensor, truth: Truth) -> tuple[Tensor, float]:
+    """Weigh (rows, outputs, views) of one size by how surely each is worse than the best.
+
+    Also return how many rows tell as much about that blend as one independent row would.
+    """
+    share = truth.row_weights / truth.row_weights.sum().clamp(min=1e-12)
+    x, targets = x - torch.tensordot(share, x, 1), truth.table - share @ truth.table
+    agreement = (x * targets[..., None]).sum(1)
+    shortfall = agreement[:, (share @ agreement).argmax(), None] - agreement
+    errors = _standard_errors(shortfall, share, truth.units)[1]
+    weights = (-(share @ shortfall / errors).square() / 2).exp()
+    weights /= (x @ weights).square().mean().sqrt().clamp(min=1e-3)
+    by_rows, by_units = _standard_errors(agreement @ weights[:, None], share, truth.units)
+    return weights, float(by_units / by_rows) ** 2
+
+
+def _standard_errors(x: Tensor, share: Tensor, units: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Return those of weighted means if the rows were independent, and if only units are."""
+    residuals, (names, index) = (x - share @ x) * share[:, None], np.unique_inverse(units)
+    sums = x.new_zeros(len(names), x.shape[1]).index_add_(0, torch.from_numpy(index), residuals)
+    by_rows = residuals.norm(dim=0).clamp(min=1e-12)
+    return by_rows, by_rows.maximum(sums.norm(dim=0) / np.sqrt(1 - 1 / max(2, len(names))))
 
 
 @cache

@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge as Reference
 import mne_luna
 from mne_luna import LunaClassifier, LunaRegressor
 from mne_luna.decoding.ridge import POWERS, Ridge
+from mne_luna.decoding.stacking import Stack, Truth
 
 from ..helpers import TEN_TWENTY
 from ..labelled import trials
@@ -41,9 +42,8 @@ def test_each_kind_finds_its_effect_and_the_combination_loses_nothing(tiny, kind
     alone = frozen(tiny, features=kind).fit(*planted(kind))
     assert alone.weights_ == {kind: 1} and alone.score(*planted(kind, seed=1)) > 0.95
     clf = frozen(tiny).fit(*planted(kind))
-    assert clf.score(*planted(kind, seed=1)) > 0.95 and sum(clf.weights_.values()) == pytest.approx(
-        1
-    )
+    assert clf.score(*planted(kind, seed=1)) > 0.95
+    assert sum(clf.weights_.values()) == pytest.approx(1)
     assert clf.weights_[kind] > max(0.3, clf.weights_["luna"])
 
 
@@ -56,6 +56,20 @@ def test_the_standard_features_on_a_gpu(tiny):
         for device in ("cpu", "cuda")
     )
     np.testing.assert_allclose(on_gpu, on_cpu, atol=0.02)
+
+
+def test_many_windows_of_few_subjects_do_not_pick_a_winner_among_equal_views():
+    subject, shares = np.arange(12).repeat(200), []
+    y = torch.from_numpy(subject % 2)
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        offsets = rng.standard_normal((3, 12))[:, subject] + 0.3 * rng.standard_normal((3, 2400))
+        views = torch.tensor(offsets).float() + torch.tensor([[1], [1], [0]]) * (2 * y - 1)
+        outputs = {name: torch.stack([-x, x], 1) for name, x in zip("abn", views, strict=True)}
+        weights = Stack.fit(outputs, Truth("classes", y, torch.ones(2400), 2, subject)).weights
+        shares.append(np.array([*weights.values()]) / sum(weights.values()))
+    a, b, noise = np.transpose(shares)
+    assert np.median(np.abs(a - b)) < 0.2 and noise.mean() < 0.1
 
 
 def test_a_class_between_two_others_is_found(tiny):
