@@ -1,6 +1,6 @@
 """Fitting on each split, and predicting its test windows by every method."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -72,6 +72,20 @@ class CrossValidation:
         """Fit on one split."""
         return fit(self.splitter, split, self.options, self.runner, self.sample, methods, folder)
 
+    def test(self, split: Split, fitted: Fitted) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """Yield a method, some of a split's test windows, and its predictions for them."""
+        predictor, combination, _ = fitted
+        tuned = self.runner.of(predictor.network)
+        for rows in self._in_parts(split.test):
+            features = self.sample.features(rows)
+            if predictor.is_tuned:
+                features = features | extract([tuned_luna(tuned)], self.windows, rows, tuned)
+            outputs = combination.outputs(features, self.windows.subject[rows])
+            coverage = self.sample.coverage(rows, combination.layout)
+            for method in combination.methods:
+                answer = combination.weighed(method, outputs, coverage)
+                yield method, rows, predictor.targets.decode(answer.numpy())
+
     @usual_torch_state()
     def run(self, folder: Path | None = None) -> tuple[Predictions, list[Fitted]]:
         """Return the predictions for the test windows, and the fit on each split."""
@@ -84,16 +98,9 @@ class CrossValidation:
                 logger.info(f"Fold {number} of {len(self.splits)}")
             name = f"fold-{number}" if is_one_of_many else "final"
             fitted = self.fit(split, methods, folder and folder / name)
-            targets, tuned = fitted.predictor.targets, self.runner.of(fitted.predictor.network)
-            for rows in self._in_parts(split.test):
-                features = self.sample.features(rows)
-                if fitted.predictor.is_tuned:
-                    features = features | extract([tuned_luna(tuned)], self.windows, rows, tuned)
-                outputs = fitted.combination.outputs(features, self.windows.subject[rows])
-                coverage = self.sample.coverage(rows, fitted.combination.layout)
-                for method in (COMBINED, *methods):
-                    answer = fitted.combination.weighed(method, outputs, coverage)
-                    predicted[method][rows] = targets.decode(answer.numpy())
+            for method, rows, some in self.test(split, fitted):
+                predicted[method][rows] = some
+            targets = fitted.predictor.targets
             predicted[CHANCE][split.test] = targets.decode(np.zeros((1, shape[1])))
             predicted[SETUP][split.test] = from_setup(self.windows, split)
             fits.append(fitted)

@@ -23,18 +23,18 @@ def specialisation_loss(attention: Tensor) -> Tensor:
     return (overlap * off_diagonal).square().mean()
 
 
-def masked_loss(guess: Tensor, signals: Tensor, mask: Tensor) -> Tensor:
-    """Return the loss of filling in, its masked and visible terms, and the masked term of zeros."""
-    masked, visible = reconstruction_losses(guess, signals, mask)
-    zero = reconstruction_losses(torch.zeros_like(signals), signals, mask)[0]
-    return torch.stack([masked + VISIBLE_WEIGHT * visible, masked, visible, zero])
+def pretraining_loss(
+    guess: Tensor, attention: Tensor, signals: Tensor, mask: Tensor, share: Tensor | float = 1.0
+) -> Tensor:
+    """Return the paper's loss, its three terms, and the masked term of zeros.
 
-
-def pretraining_loss(guess: Tensor, attention: Tensor, signals: Tensor, mask: Tensor) -> Tensor:
-    """Return the paper's loss, its three terms, and the masked term of zeros."""
-    filling, masked, visible, zero = masked_loss(guess, signals, mask)
+    The terms of filling in count by ``share``.
+    """
+    masked, visible = share * reconstruction_losses(guess, signals, mask)
+    zero = share * reconstruction_losses(torch.zeros_like(signals), signals, mask)[0]
     overlap = specialisation_loss(attention)
-    return torch.stack([filling + SPECIALISATION_WEIGHT * overlap, masked, visible, overlap, zero])
+    loss = masked + VISIBLE_WEIGHT * visible + SPECIALISATION_WEIGHT * overlap
+    return torch.stack([loss, masked, visible, overlap, zero])
 
 
 def supervised_loss(kind: str, outputs: Tensor, encoded: Tensor, weights: Tensor) -> Tensor:

@@ -17,13 +17,8 @@ FINE = tuple(range(1, 43))
 COARSE = 1, 2, 3, 4.5, 6, 7.5, 9, 10.5, 12, 14, 17, 20, 24, 29, 35, 42
 BROAD = 2, 6, 10, 20, 36
 N_HARMONICS = 8
-PARTS = {  # how many values each has
-    "average reference": len(FINE),
-    "as recorded": len(COARSE),
-    "local reference": len(COARSE),
-    "coupling": len(BROAD) * N_HARMONICS,
-}
-N_VALUES = sum(PARTS.values())
+# The spectra under the average reference, as recorded and under a local one; then the coupling
+N_VALUES = len(FINE) + 2 * len(COARSE) + len(BROAD) * N_HARMONICS
 
 FLOOR = 1e-3  # of the window's power; what a filter leaves of a band says nothing
 NEIGHBOURHOOD = 0.03  # in metres
@@ -72,17 +67,20 @@ def relative(scales: Tensor) -> Tensor:
     return scales / _typical(scales, scales > 0, spread=1)
 
 
+def taper(like: Tensor, length: int, flat: float) -> Tensor:
+    """Return a window with this share of ones between the halves of a Hann window."""
+    from_middle = (2 * (_count(like, length) + 1) / (length + 1) - 1).abs()
+    return (torch.pi / 2 * ((from_middle - flat) / (1 - flat)).clamp(min=0)).cos().square()
+
+
 def _spectra(signals: Tensor) -> tuple[Tensor, Tensor]:
     """Return frequencies, and the real and then the imaginary parts of the signals at those."""
     n_samples = signals.shape[-1]
     n_fft = torch.sym_max(n_samples, 2 * SFREQ)
     n_kept = (FINE[-1] + 2) * n_fft // SFREQ
-    times = _count(signals, n_samples).add(1) / (n_samples + 1)
-    from_end = 2 * torch.minimum(times, 1 - times)
-    taper = (torch.pi / 2 * (from_end / 0.3).clamp(max=1)).sin().square()
-    found = torch.fft.rfft(F.pad(signals * (taper / taper.norm()), (0, n_fft - n_samples)))[
-        ..., :n_kept
-    ]
+    window = taper(signals, n_samples, flat=0.7)
+    padded = F.pad(signals * (window / window.norm()), (0, n_fft - n_samples))
+    found = torch.fft.rfft(padded)[..., :n_kept]
     frequencies = _count(signals, n_kept) * SFREQ / n_fft
     return frequencies.repeat(2), torch.cat([found.real, found.imag], -1)
 

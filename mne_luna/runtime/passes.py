@@ -13,13 +13,16 @@ LIMITS = {"cpu": (768, 12288), "cuda": (8192, 2**18)}
 BLOCK_VALUES = {"cpu": 2**24, "cuda": 2**26}
 # Without gradients a CPU pass reads its channels in parts, so only its input need be bounded.
 CPU_INPUT_TOKENS = 2**17
+# Profiles compare all pairs of a window's channels, however short it is.
+PAIRS = {"cpu": 2**22, "cuda": 2**26}
 
 
 def windows_per_pass(shape: Sequence[int], config: LunaConfig, device: torch.device) -> int:
     """Return how many windows of (..., channels, samples) fit a pass that holds all tokens."""
     *_, n_channels, n_samples = shape
-    patches, tokens = _limits(config, "cpu" if device.type == "cpu" else "cuda")
-    return max(1, min(patches, tokens // n_channels) * PATCH_SAMPLES // n_samples)
+    kind = "cpu" if device.type == "cpu" else "cuda"
+    tokens = LIMITS[kind][1] * 64 // max(64, config.patch_width)
+    return _most_windows(n_channels, n_samples, config, kind, tokens)
 
 
 def inference_batch_size(shape: Sequence[int], config: LunaConfig, device: torch.device) -> int:
@@ -28,13 +31,14 @@ def inference_batch_size(shape: Sequence[int], config: LunaConfig, device: torch
         return windows_per_pass(shape, config, device)
     n_windows, n_channels, n_samples = shape
     n_workers = torch.get_num_threads()
-    patches = min(_limits(config, "cpu")[0], CPU_INPUT_TOKENS // n_channels)
-    most = max(1, patches * PATCH_SAMPLES // n_samples)
+    most = _most_windows(n_channels, n_samples, config, "cpu", CPU_INPUT_TOKENS)
     n_rounds = -(-n_windows // (most * n_workers))
     return -(-n_windows // (n_rounds * n_workers))
 
 
-def _limits(config: LunaConfig, kind: str) -> tuple[int, int]:
-    patches, tokens = LIMITS[kind]
-    patches = min(patches, BLOCK_VALUES[kind] // (config.latent_width * config.depth))
-    return patches, tokens * 64 // max(64, config.patch_width)
+def _most_windows(
+    n_channels: int, n_samples: int, config: LunaConfig, kind: str, tokens: int
+) -> int:
+    in_blocks = BLOCK_VALUES[kind] // (config.latent_width * config.depth)
+    most = min(LIMITS[kind][0], in_blocks, tokens // n_channels) * PATCH_SAMPLES // n_samples
+    return max(1, min(most, PAIRS[kind] // n_channels**2) if config.profiles else most)

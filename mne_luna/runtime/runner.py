@@ -71,7 +71,7 @@ class Runner:
         self._stop: Event | None = None  # with several recordings: set once nobody waits any more
         devices.keep_freed_memory()
 
-    def of(self, model: Luna) -> "Runner":
+    def of(self, model: PathLike | Luna) -> "Runner":
         """Return a runner like this one for another network."""
         return Runner(model, self.device, self.precision, self.ranks, engine=self.engine)
 

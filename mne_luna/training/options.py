@@ -1,7 +1,7 @@
 """How long and how fast to train. Free of torch, so that ``--help`` can show the defaults."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -162,19 +162,3 @@ class FinetuningOptions:
             final_share=1 / 20,
             patience=self.patience,
         )
-
-
-def resumed_from_first_format(
-    options: FinetuningOptions, stored: Mapping[str, Any]
-) -> FinetuningOptions:
-    """Return the options for a run of release 0.1.0, which had LUNA alone and other defaults."""
-    usual = FinetuningOptions()
-    if options.align or options.tune != usual.tune or options.kinds not in ([LUNA], usual.kinds):
-        raise ValueError(
-            "This run is from release 0.1.0, and goes on with LUNA alone. Leave out features=, "
-            "align= and tune=, or start a new run."
-        )
-    unset = [name for name in usual.to_dict() if getattr(options, name) == getattr(usual, name)]
-    return replace(
-        options, features=LUNA, **{name: stored[name] for name in unset if name in stored}
-    )

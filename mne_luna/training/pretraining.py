@@ -18,6 +18,7 @@ class Pretraining(Task):
     terms: tuple[str, ...] = ("loss", "masked", "visible", "specialisation", "masked_zero")
     validation_batch_size, max_validation_batches = 16, 32
     size_exponent = 0.5
+    shows_profiles = False
 
     def forward(self, batch: Batch) -> Tensor:
         signals, mask = batch.signals, batch.mask

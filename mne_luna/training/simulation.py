@@ -41,13 +41,11 @@ def with_rhythms(batch: Batch) -> Batch:
 def low_passed(batch: Batch) -> Batch:
     """Filter some windows at random edges, so that an amplifier's edge comes to mean nothing."""
     x, shape = batch.signals, (len(batch), 1, 1)
-    edge = _log_uniform(x, LOWPASS_EDGES, shape).where(
-        uniform(x, *shape) < LOWPASS_SHARE, torch.inf
-    )
+    edge = _log_uniform(x, LOWPASS_EDGES, shape)
+    edge = edge.where(uniform(x, *shape) < LOWPASS_SHARE, torch.inf)
     gain = 1 / (1 + (torch.fft.rfftfreq(x.shape[-1], 1 / SFREQ, device=x.device) / edge) ** 12)
-    return _standardised(
-        batch, torch.fft.irfft(torch.fft.rfft(x) * gain, x.shape[-1]), batch.scales
-    )
+    filtered = torch.fft.irfft(torch.fft.rfft(x) * gain, x.shape[-1])
+    return _standardised(batch, filtered, batch.scales)
 
 
 def _log_uniform(like: Tensor, edges: tuple[float, float], shape: tuple[int, ...]) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..model.config import PATCH_SAMPLES
-from ..model.losses import SPECIALISATION_WEIGHT, masked_loss, specialisation_loss
+from ..model.losses import pretraining_loss
 from ..model.noise import uniform
 from ..model.overview import N_STEPS
 from ..model.profiles import FINE, profiles
@@ -24,6 +24,7 @@ class SpectralPretraining(Pretraining):
 
     terms = ("loss", "profile", "waveform", *Pretraining.terms[1:])
     size_exponent = 0.25
+    shows_profiles = True
 
     def forward(self, batch: Batch) -> Tensor:
         whole = with_rhythms(batch) if self.training else batch
@@ -50,11 +51,10 @@ class SpectralPretraining(Pretraining):
         assert model.decoder is not None
         guess = model.decoder(latent[rows], location[rows], seen.name_rows[rows])
         share = ONE_MASKED_IN * is_masked.float().mean()
-        terms = masked_loss(guess, seen.signals[rows], seen.mask[rows])
-        filling, masked, visible, zero = share * terms
-        overlap = specialisation_loss(attention)
-        loss = profile + waveform + filling + SPECIALISATION_WEIGHT * overlap
-        return torch.stack([loss, profile, waveform, masked, visible, overlap, zero])
+        paper, *terms = pretraining_loss(
+            guess, attention, seen.signals[rows], seen.mask[rows], share
+        )
+        return torch.stack([profile + waveform + paper, profile, waveform, *terms])
 
     def _completed(self, batch: Batch, rng: np.random.Generator) -> Batch:
         batch = half_hidden(batch, rng)

@@ -120,10 +120,7 @@ def check(
     first = pieces[0]
     ((_, latent),) = runner.map(lambda x: runner.encode(x).latent, [first], lambda x: x)
     with torch.no_grad():
-        plain = (
-            Runner(model, "cpu")
-            .network.encode(first.signals, first.positions, first.scales)
-            .numpy()
-        )
+        on_cpu = Runner(model, "cpu").network
+        plain = on_cpu.encode(first.signals, first.positions, first.scales).numpy()
     gap = np.median(np.linalg.norm(latent - plain, axis=-1) / np.linalg.norm(plain, axis=-1))
     return Check(len(windows), float(masked), float(zero), str(runner.device), float(gap))

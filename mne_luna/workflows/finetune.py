@@ -21,7 +21,7 @@ from ..io.tables import read_table
 from ..model.luna import Luna
 from ..runtime.runner import Runner
 from ..runtime.weights import model_name
-from ..training.options import FinetuningOptions, resumed_from_first_format
+from ..training.options import FinetuningOptions
 from ..training.records import LOG, MODEL
 from ..utils.checks import check_count
 from ..utils.docs import fill_doc
@@ -30,6 +30,7 @@ from ..utils.helpers import options_in
 from ..utils.logs import as_text
 from ..windows import Windowing
 from ..windows.passband import as_band
+from . import first_release
 from .folder import REPORT
 from .reporting.caveats import job_caveats, split_caveats
 from .reporting.evaluation import Evaluation, count_table, split_table, write_predictions
@@ -144,7 +145,7 @@ def finetune(
     names = "target", "classes", "kind", "background", "tmin", "tmax", "window", "folds", "seed"
     earlier, fixed = job.folder.earlier_settings(), options.to_dict()
     if is_first_format := bool(earlier) and "features" not in earlier:
-        options = resumed_from_first_format(options, earlier)
+        options = first_release.finetuning_options(options, earlier)
         fixed = {name: value for name, value in options.to_dict().items() if name in earlier}
     job.fixed |= {"job": "finetune", "model_sha256": runner.digest, **fixed}
     job.fixed |= {name: given[name] for name in names}

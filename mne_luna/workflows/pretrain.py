@@ -12,7 +12,6 @@ from mne.utils import logger, verbose
 
 from ..channels import Montage, Picks
 from ..dataset import Augmentation, PerRoot, Split, Splitter, WindowSet
-from ..dataset.labels import Labels
 from ..dataset.sampling import evened_out
 from ..dataset.subjects import GroupBy, is_for_testing, require_subjects
 from ..io import Data, Filter
@@ -39,10 +38,11 @@ from ..utils.logs import warn
 from ..viz.canvas import off_screen
 from ..viz.training import plot_training
 from ..windows import DEFAULT_WINDOW, Windowing
+from . import first_release
 from .probe import ProbeTask, as_labelling
 from .training_job import TrainingJob
 
-FIRST_MINI = LunaConfig(48, 4, 2)  # what runs of release 0.1.0 mean by that name
+TASKS = dict(zip(OBJECTIVES, (SpectralPretraining, Pretraining), strict=True))
 
 
 @fill_doc
@@ -164,10 +164,8 @@ def pretrain(
     earlier, start = job.folder.earlier_settings(), None if init is None else model_name(init)
     objective = objective or (earlier["objective"] if earlier else OBJECTIVES[0])
     with own_random_numbers(seed, torch.device("cpu")):
-        model = _starting_model(size, init, job, with_profiles=objective == "spectral")
-    if labelling:
-        side_job = _job(given)
-        found = Labels(side_job.selection, labelling)
+        model = _starting_model(size, init, job, with_profiles=TASKS[objective].shows_profiles)
+    followed = ProbeTask(_job(given), labelling, seed) if labelling else None
     runner = Runner(model, device, precision, job.ranks)
     with own_random_numbers(seed, runner.device):
         model.set_dropout(dropout)
@@ -178,7 +176,7 @@ def pretrain(
         job.fixed |= {"probe": asdict(labelling) if labelling else None}
         free = {} if options.follows_clock else {"max_minutes": job.fixed.pop("max_minutes")}
         with job.folder.claim(job.fixed):
-            followed = ProbeTask(side_job, found, seed) if labelling else None
+            score = followed.scorer(runner) if followed else None
             split = _split(windows := job.prepare(job.plans), job, seed)
             with job.ranks.joined(runner.device):
                 table = _table(windows, split, job)
@@ -187,10 +185,10 @@ def pretrain(
                 )
                 seen = job.subjects_by_dataset(job.recordings)
                 model.history.append({"job": "pretrain", "init": start, "subjects": seen})
-                kind = SpectralPretraining if objective == "spectral" else Pretraining
                 split = _balanced(windows, split, job) if balance else split
-                task = kind(model, windows, split, augmentation, options, job.ranks.size)
-                score = (lambda: followed(runner.of(model))) if followed else None
+                task = TASKS[objective](
+                    model, windows, split, augmentation, options, job.ranks.size
+                )
                 _train(Run(task, runner, Records(job.path), score), job.path)
     return job.path / MODEL
 
@@ -199,7 +197,7 @@ def _job(given: Mapping[str, Any]) -> TrainingJob:
     """Return a job on the recordings that are not kept for testing."""
     options = given["picks"], given["montage"], given["reference"], given["window"]
     job = TrainingJob(given, Windowing(*options, trim=True))
-    job.folder.unwritten = {"objective": "paper", "balance": False, "optimizer": "adamw"}
+    job.folder.unwritten = first_release.PRETRAINING
     for one in filter(is_for_testing, job.subjects):
         job.selection.skipped[one.name] = "The table of labels keeps it for testing."
         del job.plans[one]
@@ -268,10 +266,7 @@ def _starting_model(
 ) -> Luna:
     if size is not None and init is not None:
         raise ValueError("Pass size= to train from scratch or init= to go on, not both.")
-    stored = job.folder.earlier_settings().get("config")
-    if "mini" in (size, init) and stored == FIRST_MINI.to_dict() and job.folder.files(MODEL):
-        model = load_model(job.path / MODEL)
-        model.history.pop()  # this very run
+    if "mini" in (size, init) and (model := first_release.its_mini(job.folder)):
         return model
     if init is None:
         if not isinstance(size, LunaConfig):

@@ -48,7 +48,6 @@ class TrainingJob:
         self._group_by = given["group_by"]
         self.subjects = find_subjects(selection.recordings, self._group_by)
         self.recordings: list[Recording] = []  # the usable ones, once they are prepared
-        self.reports = True  # the recordings that it skips
         by_root = {one.root: own for one, own in self.plans.items()}
         reading = [own.describe() for own in by_root.values()]
         self.fixed = {"ranks": self.ranks.size, "reading": reading}  # what resuming must repeat
@@ -64,20 +63,22 @@ class TrainingJob:
         if path and any(map(path.is_relative_to, self.folder.files())):
             raise ValueError("The run would replace its own starting model. Pass another out=.")
 
-    def prepare(self, plans: Plans, *, alike: bool = False) -> WindowSet:
+    def prepare(self, plans: Plans, *, alike: bool = False, report: bool = True) -> WindowSet:
         """Fill the cache, report what was skipped, and return all windows."""
         start = self.ranks.rank / self.ranks.size
         entries = prepare(self.selection, plans, self.cache, alike=alike, start=start)
-        if self.reports or not entries:
+        if report or not entries:
             self.folder.report_skipped(len(entries))
         self.recordings = list(entries)
         rooted = [replace(e, setup=e.setup | {"root": [str(r.root)]}) for r, e in entries.items()]
         return WindowSet.of(rooted, [self.subjects[r] or "unknown" for r in entries])
 
-    def labelled(self, labels: Labels, chosen: list[Recording], *, trim: bool = False) -> WindowSet:
+    def labelled(
+        self, labels: Labels, chosen: list[Recording], *, trim: bool = False, report: bool = True
+    ) -> WindowSet:
         """Do the same for the labelled windows of some recordings, in one band and reference."""
         plans = {one: labels.windowing(one, replace(self.plans[one], trim=trim)) for one in chosen}
-        windows = self.prepare(plans, alike=True)
+        windows = self.prepare(plans, alike=True, report=report)
         rows = zip(self.recordings, windows.entries, strict=True)
         y = np.concatenate([labels.of(one, entry.places()["row"]) for one, entry in rows])
         targets = Targets("classes" if labels.classes else "values", labels.classes or ["value"])

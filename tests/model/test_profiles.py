@@ -54,6 +54,19 @@ def test_relative_sizes_matter_and_reach_the_network_through_embed(model):
     assert_same_rows(mne_luna.embed(raw.copy().apply_function(lambda x: 1e6 * x), model), first)
 
 
+def test_short_windows_of_a_thousand_channels_go_through_a_few_at_a_time(model):
+    rng, own, sizes = np.random.default_rng(0), copy.deepcopy(model), []
+    own.overview.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
+    places = 0.09 * torch.nn.functional.normalize(torch.tensor(rng.normal(size=(1024, 3))).abs())
+    names = [f"E{index}x" for index in range(1024)]
+    montage = mne.channels.make_dig_montage(
+        dict(zip(names, places.numpy(), strict=True)), coord_frame="head"
+    )
+    data = 1e-5 * rng.standard_normal((20, 1024, 80))
+    epochs = mne.EpochsArray(data, mne.create_info(names, 256, "eeg")).set_montage(montage)
+    assert len(mne_luna.embed(epochs, own, device="cpu")) == 20 and max(sizes) <= 4
+
+
 @pytest.mark.parametrize("frequency", [3, 13, 17, 40])
 def test_a_rhythm_shows_in_its_own_band_and_channel(frequency):
     signals, positions, scales = windows(n_patches=20)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...model.config import SFREQ
+from ...model.profiles import taper
 from ...windows.passband import Band
 
 TOP = 45.0  # above it, muscles and the mains
@@ -47,7 +48,7 @@ def spectrum(x: Tensor, present: Tensor, band: Band) -> Views:
 def covariance(x: Tensor, present: Tensor, band: Band) -> Views:
     """Return the covariance matrices in five bands, and in the band of the motor rhythms."""
     n_samples = max(SFREQ, x.shape[-1])
-    parts = torch.view_as_real(torch.fft.rfft(x * _taper(x, x.shape[-1], 0.8), n_samples))
+    parts = torch.view_as_real(torch.fft.rfft(x * taper(x, x.shape[-1], 0.8), n_samples))
     both = present[:, :, None] & present[:, None]
 
     def within(low: float, high: float) -> Tensor:
@@ -83,17 +84,11 @@ def _spectra(x: Tensor, n_fft: int, band: Band, flat: float = 0.0) -> Tensor:
     length = min(n_fft, x.shape[-1])
     n_stretches = max(1, int(np.ceil(2 * x.shape[-1] / length - 1)))
     stretches = x.unfold(-1, length, max(1, (x.shape[-1] - length) // max(1, n_stretches - 1)))
-    stretches = (stretches - stretches.mean(-1, keepdim=True)) * _taper(x, length, flat)
+    stretches = (stretches - stretches.mean(-1, keepdim=True)) * taper(x, length, flat)
     top = band.high if band.low > TOP - 5 else min(band.high, TOP)
     first, last = (round(edge * n_fft / SFREQ) for edge in (band.low, top))
     spectra = torch.fft.rfft(stretches, n_fft)[..., first : last + 1]
     return torch.cat([spectra.real, spectra.imag], 2)
-
-
-def _taper(like: Tensor, length: int, flat: float) -> Tensor:
-    """Return a window with this share of ones between the halves of a Hann window."""
-    edge = torch.linspace(-1, 1, length + 2).to(like)[1:-1].abs()
-    return (torch.pi / 2 * ((edge - flat) / (1 - flat)).clamp(min=0)).cos().square()
 
 
 def _log_power(spectra: Tensor) -> Tensor:

@@ -1,0 +1,39 @@
+"""How the runs that release 0.1.0 left unfinished are resumed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..model.config import LunaConfig
+from ..model.luna import Luna
+from ..runtime.weights import load_model
+from ..training.options import LUNA, FinetuningOptions
+from ..training.records import MODEL
+from .folder import OutputFolder
+
+# What held in its pretraining, which had no such settings
+PRETRAINING = {"objective": "paper", "balance": False, "optimizer": "adamw"}
+MINI = LunaConfig(48, 4, 2)
+
+
+def its_mini(folder: OutputFolder) -> Luna | None:
+    """Return the network of a run that meant another shape by "mini" than we do."""
+    if folder.earlier_settings().get("config") != MINI.to_dict() or not folder.files(MODEL):
+        return None
+    model = load_model(folder.path / MODEL)
+    model.history.pop()  # this very run
+    return model
+
+
+def finetuning_options(options: FinetuningOptions, stored: Mapping[str, Any]) -> FinetuningOptions:
+    """Return the options for a run that had LUNA alone and other defaults."""
+    usual = FinetuningOptions()
+    if options.align or options.tune != usual.tune or options.kinds not in ([LUNA], usual.kinds):
+        raise ValueError(
+            "This run is from release 0.1.0, and goes on with LUNA alone. Leave out features=, "
+            "align= and tune=, or start a new run."
+        )
+    unset = [name for name in usual.to_dict() if getattr(options, name) == getattr(usual, name)]
+    return replace(
+        options, features=LUNA, **{name: stored[name] for name in unset if name in stored}
+    )
