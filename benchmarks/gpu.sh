@@ -17,7 +17,7 @@ status=0
 part() {
   timeout "$2" python3 "${@:3}" 2>&1 | tee "$logs/$1.log" || { status=1; echo "FAILED: $1"; }
 }
-part tests 110 -m pytest -q -k 'cuda or gpu or nccl'
+part tests 110 -m pytest -q -o addopts= -k 'cuda or gpu or nccl'
 part throughput 50 benchmarks/throughput.py
 part encoder 150 benchmarks/encoder.py
 part pretraining 170 benchmarks/pretraining.py

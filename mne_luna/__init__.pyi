@@ -18,6 +18,7 @@ from .windows.conditions import Conditions as Conditions
 from .workflows.check import Check as Check, check as check
 from .workflows.embed_files import embed_files as embed_files
 from .workflows.evaluate import evaluate as evaluate
+from .workflows.export import export as export
 from .workflows.finetune import finetune as finetune
 from .workflows.inspect_files import Inventory as Inventory, inspect_files as inspect_files
 from .workflows.predict import predict as predict

@@ -30,7 +30,7 @@ def test_help_has_examples(invoke, name):
     assert f"Examples:\n    mne-luna {name} " in invoke(f"{name} --help").output
 
 
-@pytest.mark.parametrize("name", ["embed", "inspect", "pretrain", "finetune", "predict"])
+@pytest.mark.parametrize("name", ["embed", "inspect", "pretrain", "finetune", "predict", "export"])
 def test_a_command_has_the_options_and_defaults_of_its_function(name):
     function = getattr(
         mne_luna, {"embed": "embed_files", "inspect": "inspect_files"}.get(name, name)

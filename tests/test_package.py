@@ -10,7 +10,7 @@ import mne_luna
 
 ROOT = Path(mne_luna.__file__).parent
 LAYERS = ["utils", "viz", "model", "channels", "windows", "runtime", "inference", "io", "dataset"]
-LAYERS += ["training", "decoding", "workflows", "commands"]
+LAYERS += ["training", "decoding", "exporting", "workflows", "commands"]
 
 
 def imports(root, layer):

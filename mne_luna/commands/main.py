@@ -10,6 +10,7 @@ import click
 from .. import __version__
 from .check import check
 from .embed import embed
+from .export import export
 from .fetch import fetch
 from .finetune import finetune
 from .inspect import inspect
@@ -44,7 +45,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[embed, inspect, pretrain, finetune, predict, fetch, check, sys_info],
+    commands=[embed, inspect, pretrain, finetune, predict, export, fetch, check, sys_info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="""\b
 Examples:

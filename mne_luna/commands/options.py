@@ -117,7 +117,7 @@ def _parse(name: str, value: str) -> Any:
 
 
 quiet_option = option("--quiet verbose", "Only warn.", flag_value="warning")
-device_option = option("--device", "auto, cpu, cuda or cuda:N.", "auto")
+device_option = option("--device", "auto, cpu, cuda, cuda:N or mps.", "auto")
 model_option = option("--model", "mini, base, large, huge or a checkpoint.", "base")
 window_option = option("--window", "Seconds in a window.  [default: 5]", float)
 data_options = together(

@@ -27,6 +27,11 @@ class Stacks(NamedTuple):
     smaller: Stack
     other: Stack
 
+    @staticmethod
+    def index_for(coverage: np.ndarray | float) -> np.ndarray:
+        """Return which of them suits a recording with this coverage of the layout."""
+        return np.add(coverage < SAME_MONTAGE, coverage == 0, dtype=int)
+
 
 def kind_of(view: str) -> str:
     """Return the set of features that a view belongs to."""
@@ -68,7 +73,7 @@ class Combination:
 
     def weighed(self, method: str, outputs: Features, coverage: np.ndarray) -> Tensor:
         """Return a method's answer, by each row's ``coverage`` of the layout."""
-        which = torch.from_numpy(np.add(coverage < SAME_MONTAGE, coverage == 0, dtype=int))
+        which = torch.from_numpy(Stacks.index_for(coverage))
         each = torch.stack([stack(outputs) for stack in self.methods[method]], 1)
         return each[torch.arange(len(each)), which.to(each.device)]
 

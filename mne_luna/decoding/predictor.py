@@ -16,7 +16,7 @@ from ..training.options import LUNA
 from ..windows import Batch, Windowing, Windows
 from ..windows.annotations import between
 from ..windows.conditions import SLACK_SECONDS, Conditions
-from .combination import COMBINED, Combination
+from .combination import COMBINED, Combination, Stacks
 from .controls import label_level
 from .features import Features, FeatureSet, Joined, standard_sets, tuned_luna
 
@@ -126,32 +126,43 @@ class Predictor:
         views, each = combination.outputs(views, subject), np.repeat(coverage, [*map(len, rows)])
         return list(rows), combination.weighed(COMBINED, views, each).numpy()
 
-    def _read(self, runner: Runner, windows: Windows) -> tuple[np.ndarray, Features, float]:
-        """Return the usable windows, their outputs or for aligning their features, and coverage."""
-        combination = self.combination
-        assert combination is not None
-        layout, kinds = combination.layout, combination.kinds
+    def places_of(self, windows: Windows) -> np.ndarray:
+        """Return where the channels of some windows are in the combination's layout, or -1."""
+        assert self.combination is not None
+        layout = self.combination.layout
         places = layout.find(windows.derivation.electrodes, windows.channels.positions)
-        if not (layout.coverage(places) or LUNA in kinds):
+        if not (layout.coverage(places) or LUNA in self.combination.kinds):
             raise ValueError(
                 "These data have none of the training electrodes, which only LUNA can do without. "
                 "Fit a model with 'luna' among its features=."
             )
+        return places
+
+    def views(self, runner: Runner, places: np.ndarray, batch: Batch) -> Features:
+        """Return the combined outputs of a batch; or, if they are to be aligned, its features."""
+        combination = self.combination
+        assert combination is not None
+        layout, kinds = combination.layout, combination.kinds
         sets = standard_sets(kinds, layout, self.conditions, lambda _: places[None])
-        features = Joined([tuned_luna(runner)] * (LUNA in kinds) + sets)
+        views = Joined([tuned_luna(runner)] * (LUNA in kinds) + sets).views(batch)
+        if combination.align:
+            return views
+        stack = combination.methods[COMBINED][int(Stacks.index_for(layout.coverage(places)))]
+        return {COMBINED: stack(combination.outputs(views))}
+
+    def _read(self, runner: Runner, windows: Windows) -> tuple[np.ndarray, Features, float]:
+        """Return the usable windows, their outputs or for aligning their features, and coverage."""
+        assert self.combination is not None
+        layout, places = self.combination.layout, self.places_of(windows)
+        reads_sizes = self.combination.kinds != {LUNA}
 
         def compute(batch: Batch) -> Features:
-            views, coverage = features.views(batch), np.full(len(batch), layout.coverage(places))
-            if not combination.align:
-                views = {
-                    COMBINED: combination.weighed(COMBINED, combination.outputs(views), coverage)
-                }
-            return views | {"scales": batch.scales}
+            return self.views(runner, places, batch) | {"scales": batch.scales}
 
         function = Joined([FeatureSet(COMBINED, compute)])
         rows, table = runner.run(function, windows)
         scales = function.apart(table)["scales"].numpy()
-        if sets and (odd := layout.odd_channels(scales, windows.channels.ch_names)).any():
+        if reads_sizes and (odd := layout.odd_channels(scales, windows.channels.ch_names)).any():
             places[odd] = -1
             rows, table = runner.run(function, windows)
         found = {name: x for name, x in function.apart(table).items() if name != "scales"}

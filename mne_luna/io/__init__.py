@@ -2,4 +2,4 @@
 
 from .recording import Recording
 from .search import Data
-from .selection import Filter, Selection
+from .selection import Filter, Selection, read_first

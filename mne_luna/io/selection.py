@@ -10,10 +10,10 @@ import joblib
 import numpy as np
 
 from ..utils.checks import check_count, listing
-from ..utils.files import file_stamp
+from ..utils.files import PathLike, file_stamp
 from ..utils.helpers import own_cores
 from ..utils.logs import progress_bar, warn
-from .faults import UnusableError
+from .faults import UnusableError, reading_faults
 from .recording import ENTITIES, Recording
 from .search import Data, find_recordings
 from .spreadsheet import join_table
@@ -106,3 +106,12 @@ def summarise_notes(notes: dict[str, list[str]]) -> list[str]:
             names[note].append(Path(name).name)
     ranked = sorted(names, key=lambda note: -len(names[note]))
     return [f"{listing(names[note], 1)}: {note}" for note in ranked]
+
+
+def read_first(path: PathLike) -> Any:
+    """Return the Raw or Epochs in a file, or the first in a folder."""
+    try:
+        with reading_faults():
+            return Selection(Path(path), [None] * 5).recordings[0].read()
+    except UnusableError as error:
+        raise ValueError(f"{path} cannot be used. {error}") from None

@@ -80,9 +80,9 @@ def _spectra(signals: Tensor) -> tuple[Tensor, Tensor]:
     n_kept = (FINE[-1] + 2) * n_fft // SFREQ
     window = taper(signals, n_samples, flat=0.7)
     padded = F.pad(signals * (window / window.norm()), (0, n_fft - n_samples))
-    found = torch.fft.rfft(padded)[..., :n_kept]
+    found = torch.view_as_real(torch.fft.rfft(padded))[..., :n_kept, :]
     frequencies = _count(signals, n_kept) * SFREQ / n_fft
-    return frequencies.repeat(2), torch.cat([found.real, found.imag], -1)
+    return frequencies.repeat(2), torch.cat(found.unbind(-1), -1)
 
 
 def _count(like: Tensor, n: int) -> Tensor:

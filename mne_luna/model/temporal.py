@@ -24,12 +24,18 @@ class RotaryAttention(Attention):
     def forward(self, x: Tensor) -> Tensor:
         qkv = self.qkv(x).unflatten(-1, (3, self.n_heads, -1))
         qk, v = qkv.split([2, 1], dim=2)
-        # Turning adjacent pairs is one complex product.
-        angles = torch.arange(x.shape[1], device=x.device)[:, None] * self.frequencies
-        turns = torch.complex(angles.cos(), angles.sin())[:, None, None]
-        pairs = torch.view_as_complex(qk.float().unflatten(-1, (-1, 2)))
-        q, k = torch.view_as_real(pairs * turns).flatten(-2).to(v.dtype).unbind(2)
+        angles = torch.arange(x.shape[1], device=x.device)[:, None, None, None] * self.frequencies
+        q, k = _turned(qk.float().unflatten(-1, (-1, 2)), angles).to(v.dtype).unbind(2)
         return self.attend(q, k, v.squeeze(2))
+
+
+def _turned(pairs: Tensor, angles: Tensor) -> Tensor:
+    """Rotate (..., n, 2) pairs, and return their (..., 2n) values in an order of its choice."""
+    cos, sin = angles.cos(), angles.sin()
+    if pairs.is_mps or torch.compiler.is_compiling():  # these lack some complex arithmetic
+        x, y = pairs.unbind(-1)
+        return torch.cat([x * cos - y * sin, x * sin + y * cos], -1)
+    return torch.view_as_real(torch.view_as_complex(pairs) * torch.complex(cos, sin)).flatten(-2)
 
 
 class TemporalBlock(nn.Module):

@@ -20,8 +20,17 @@ def choose_device(device: str | torch.device, *, gpu: int | None = None) -> torc
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() and _can_run_on_gpu(gpu) else "cpu"
     kind, _, index = str(device).partition(":")
-    if kind not in ("cpu", "cuda") or (index and not index.isdigit()):
-        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {device!r}.")
+    if kind not in ("cpu", "cuda", "mps") or (index and not index.isdigit()):
+        raise ValueError(
+            f"device must be 'auto', 'cpu', 'cuda', 'cuda:N' or 'mps', got {device!r}."
+        )
+    if kind == "mps":
+        if gpu is not None or not torch.backends.mps.is_available():
+            raise ValueError(
+                "device='mps' needs a Mac whose GPU torch can use, and one process. Pass "
+                "device='auto'."
+            )
+        return torch.device("mps", 0)
     if kind == "cpu":
         return torch.device("cpu")
     if index and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1 and int(index) != gpu is not None:
@@ -53,6 +62,10 @@ def choose_precision(precision: str, device: torch.device) -> str:
     """Return the precision to compute in: bfloat16 only where the hardware has it."""
     check_choice("precision", precision, PRECISIONS)
     if precision == "float32" or (precision, device.type) == ("auto", "cpu"):
+        return "float32"
+    if device.type == "mps":
+        if precision != "auto":
+            raise ValueError("device='mps' computes in float32 only. Leave out precision=.")
         return "float32"
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
@@ -118,11 +131,13 @@ def seed_torch(seed: int, device: torch.device) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
 
 
 @contextmanager
 def own_random_numbers(seed: int, device: torch.device) -> Iterator[None]:
     """Seed those generators for the length of the block, and then give the caller theirs back."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with torch.random.fork_rng([device] * (device.type != "cpu"), device_type=device.type):
         seed_torch(seed, device)
         yield

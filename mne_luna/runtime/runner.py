@@ -33,10 +33,10 @@ from .threads import Work, core_workers, map_ahead
 from .weights import shared_model
 
 # Blocks being prepared at once; each may take a few hundred MB. A GPU needs more to be kept busy.
-MAX_BLOCKS_AHEAD = {"cpu": 4, "cuda": 16}
+MAX_BLOCKS_AHEAD = {"cpu": 4, "cuda": 16, "mps": 8}
 GPU_LOADERS = 3
 # Recordings under way at once, so that one is read or written while another is computed.
-RECORDINGS_AHEAD = {"cpu": 2, "cuda": 4}
+RECORDINGS_AHEAD = {"cpu": 2, "cuda": 4, "mps": 2}
 # With so many, each core takes whole recordings, whose few windows are then not split further.
 MANY_PER_CORE = 8
 
@@ -66,7 +66,7 @@ class Runner:
         own_gpu = self.ranks.local_rank if self.ranks.size > 1 else None
         self.device = devices.choose_device(device, gpu=own_gpu)
         self.precision = devices.choose_precision(precision, self.device)
-        self.on_gpu = self.device.type == "cuda"
+        self.on_gpu, self._has_streams = self.device.type != "cpu", self.device.type == "cuda"
         self.engine = engine or ("torch" if self.on_gpu else devices.best_cpu_engine())
         self._stop: Event | None = None  # with several recordings: set once nobody waits any more
         devices.keep_freed_memory()
@@ -99,7 +99,8 @@ class Runner:
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Compute at our precision and with our engine, in the current thread."""
-        autocast = torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")
+        kind = "cuda" if self._has_streams else "cpu"
+        autocast = torch.autocast(kind, torch.bfloat16, self.precision == "bfloat16")
         with autocast, setting(linear_kernel, devices.ENGINES[self.engine]):
             yield
 
@@ -182,7 +183,10 @@ class Runner:
             for batch in staged:
                 with _one_pass_on_the_gpu:
                     rows, result = compute(batch)
-                result = result.to("cpu", non_blocking=True)
+                    result = result.to("cpu", non_blocking=self._has_streams)
+                if not self._has_streams:
+                    yield rows, result.numpy()
+                    continue
                 queued.append((rows, result, torch.cuda.current_stream(self.device).record_event()))
                 if len(queued) > 1:
                     yield oldest()
@@ -192,11 +196,11 @@ class Runner:
     def stage(self, batch: Batch) -> Batch:
         """Turn a batch into tensors that are ready to be moved; in any thread."""
         batch = batch.map(torch.from_numpy)
-        return batch.map(Tensor.pin_memory) if self.on_gpu else batch
+        return batch.map(Tensor.pin_memory) if self._has_streams else batch
 
     def move(self, batch: Batch) -> Batch:
         """Bring a staged batch to the device."""
-        return batch.map(lambda x: x.to(self.device, non_blocking=True))
+        return batch.map(lambda x: x.to(self.device, non_blocking=self._has_streams))
 
     def on_cores(
         self, function: Work, items: Iterable, ahead: int = 0, stop: Event | None = None

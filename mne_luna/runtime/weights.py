@@ -11,6 +11,7 @@ import torch
 from mne.utils import logger, verbose
 
 from ..model.checkpoint import read_checkpoint
+from ..model.config import RELEASED_SIZES
 from ..model.luna import Luna
 from ..utils.checks import check_choice, listing
 from ..utils.docs import fill_doc
@@ -91,6 +92,13 @@ def model_name(model: PathLike | Luna, *, short: bool = True) -> str:
     """Return a name for a ``model=`` argument; if ``short``, without its folder."""
     name = "a loaded model" if isinstance(model, Luna) else str(model)
     return Path(name).name if short else name
+
+
+def stems_from_release(network: Luna) -> bool:
+    """Whether it has a released size, and its history does not begin with random weights."""
+    config, first = network.config, (network.history or [{}])[0]
+    shapes = [(c.patch_width, c.n_queries, c.depth) for c in (config, *RELEASED_SIZES.values())]
+    return shapes[0] in shapes[1:] and (first.get("job"), first.get("init")) != ("pretrain", None)
 
 
 def cache_folder() -> Path:

@@ -61,7 +61,7 @@ class Finetuning(Task):
     def forward(self, batch: Batch) -> Tensor:
         outputs = self.model.classify(batch.signals, batch.positions, batch.scales).float()
         truth = (torch.from_numpy(x[batch.rows]) for x in (self._y, self._weights))
-        y, weights = (x.to(outputs.device, non_blocking=True) for x in truth)
+        y, weights = (x.to(outputs.device, non_blocking=outputs.is_cuda) for x in truth)
         return supervised_loss(self.windows.targets.kind, outputs, y, weights)[None]
 
     def parameter_groups(self) -> list[dict[str, Any]]:

@@ -44,7 +44,7 @@ class Stepper:
         pieces = [piece for batch in batches for piece in self._pieces(batch)]
         backward = self._backward_on_cores if self._n_workers > 1 else self._backward
         sums = torch.stack(list(backward(pieces, seeds.generate_state(len(pieces))))).sum(0)
-        norm = nn.utils.clip_grad_norm_(self.task.parameters(), MAX_GRADIENT_NORM, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self.task.parameters(), MAX_GRADIENT_NORM)
         check_finite(norm.item(), step + 1)  # the same on all ranks, so they stop together
         self.optimizers.step(learning_rate)
         return [*sums.tolist(), sum(map(len, pieces))]

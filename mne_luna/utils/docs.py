@@ -105,8 +105,9 @@ cache_dir : path-like | None
     Where prepared windows are kept for all runs; by default, under ``MNE_DATA``.
 n_jobs : int | None
     The processes that read files; by default one per core, up to 16.
-device : "auto" | "cpu" | "cuda" | "cuda:N"
+device : "auto" | "cpu" | "cuda" | "cuda:N" | "mps"
     Where the model runs. "auto" takes CUDA if there is one; under ``torchrun``, each rank its own.
+    "mps", the GPU of a Mac, is untested.
 precision : "float32" | "bfloat16" | "auto"
     bfloat16 is faster and less exact; hardware without it computes in float32. "auto" is bfloat16
     on a GPU.

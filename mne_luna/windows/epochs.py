@@ -18,6 +18,21 @@ if TYPE_CHECKING:
 BLOCK_SAMPLES = 2**20
 
 
+class ShortEpochsError(ValueError):
+    """Epochs lack a high-pass whose filter is longer than they are."""
+
+    def __init__(self, edge: float, passband: object) -> None:
+        super().__init__(edge, passband)
+        self.edge = edge
+
+    def __str__(self) -> str:
+        return (
+            f"The other data, or those of training, have the passband {self.args[1]}, but these "
+            "epochs lack that high-pass and are too short to be given it. Call "
+            f"raw.filter({self.edge:.3g}, None) on every recording before cutting."
+        )
+
+
 class EpochWindows(Windows[np.ndarray]):
     """The epochs that survive rejection, in their order; whole, or a ``window`` from ``tmin``."""
 
@@ -25,12 +40,7 @@ class EpochWindows(Windows[np.ndarray]):
         seconds, tmin = options.window or _length(inst), options.tmin
         super().__init__(inst, options, seconds, continuous=False)
         if self.filter.highpass and self.filter.band_seconds > seconds:
-            low = self.filter.highpass
-            raise ValueError(
-                f"The other data, or those of training, have the passband {options.passband}, but "
-                f"these epochs lack that high-pass and are too short to be given it. Call "
-                f"raw.filter({low:.3g}, None) on every recording before cutting."
-            )
+            raise ShortEpochsError(self.filter.highpass, options.passband)
         first = 0 if tmin is None else max(0, round((tmin - inst.times[0]) * self.sfreq))
         self._times = slice(first, first + round(seconds * self.sfreq))
         self.tmin = float(inst.times[first])

@@ -47,14 +47,8 @@ class Filter:
 
         Where the filter reaches past the ends of ``data``, they are extended by reflection.
         """
-        first = math.floor(start) - self.margin
-        last = math.ceil(start + n_out * self.sfreq / SFREQ) + self.margin
-        pad = max(0, -first), max(0, last - data.shape[1])
-        if not self.continuous:  # more copies of an epoch would add nothing
-            pad = min(pad[0], data.shape[1]), min(pad[1], data.shape[1])
-        data = data[:, max(0, first) : last]
-        size = self._fft_size(data.shape[1] + sum(pad))
-        response = _response(self, size, start - max(0, first) + pad[0])
+        kept, pad, size = self.extent(data.shape[1], start, n_out)
+        data, response = data[:, kept], _response(self, size, start - kept.start + pad[0])
 
         out = np.empty((len(data), n_out), np.float32)
         n_rows = max(8, _CACHED_SAMPLES // size // 8 * 8)
@@ -71,6 +65,24 @@ class Filter:
             spectrum *= response
             out[row : row + n_rows] = self._at_model_rate(spectrum, size, n_out)
         return out
+
+    def extent(self, n_in: int, start: float, n_out: int) -> tuple[slice, tuple[int, int], int]:
+        """Return the samples that are read, those added at each end, and the length of the FFT."""
+        first = math.floor(start) - self.margin
+        last = math.ceil(start + n_out * self.sfreq / SFREQ) + self.margin
+        pad = max(0, -first), max(0, last - n_in)
+        if not self.continuous:  # more copies of an epoch would add nothing
+            pad = min(pad[0], n_in), min(pad[1], n_in)
+        kept = slice(max(0, first), min(last, n_in))
+        return kept, pad, self._fft_size(kept.stop - kept.start + sum(pad))
+
+    def taps(self, size: int, moment: float) -> np.ndarray:
+        """Return the weight of each of ``size`` samples in the output at a moment among them."""
+        return fft.irfft(_response(self, size, moment).conj(), size, norm="forward")
+
+    def hum(self, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the waves of the mains, and the rows that give their amounts in an epoch."""
+        return _mains_basis(n_samples, self.sfreq, tuple(self.notches))
 
     def _design(self, l_freq: object, h_freq: object, **options: float) -> np.ndarray:
         return mne.filter.create_filter(None, self.sfreq, l_freq, h_freq, verbose=False, **options)
@@ -89,7 +101,7 @@ class Filter:
 
     def _mains(self, x: np.ndarray) -> np.ndarray:
         """Fit the hum, which the notch alone would leave near the ends of an epoch."""
-        waves, analysis = _mains_basis(x.shape[1], self.sfreq, tuple(self.notches))
+        waves, analysis = self.hum(x.shape[1])
         # einsum, because numpy's matrix product would start threads of its own
         return np.einsum("rk,kn->rn", np.einsum("rn,kn->rk", x, analysis), waves)
 

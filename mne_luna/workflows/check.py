@@ -3,15 +3,13 @@
 import os
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import torch
 from mne.utils import verbose
 
 from ..channels import Montage, Picks
-from ..io import Selection
-from ..io.faults import UnusableError, reading_faults
+from ..io import read_first
 from ..model.losses import reconstruction_losses
 from ..model.luna import Luna
 from ..runtime.runner import Runner
@@ -100,13 +98,7 @@ def check(
         The figures, and whether they ``passed``.
     """
     options, runner = Windowing(picks, montage, reference, trim=True), Runner(model, device)
-    if isinstance(inst, str | os.PathLike):
-        try:
-            with reading_faults():
-                inst = Selection(Path(inst), [None] * 5).recordings[0].read()
-        except UnusableError as error:
-            raise ValueError(f"{inst} cannot be used. {error}") from None
-    assert not isinstance(inst, str | os.PathLike)
+    inst = read_first(inst) if isinstance(inst, str | os.PathLike) else inst
     windows = Batch.joined([*islice(rebatch(options.open(inst).batches(), 1), MAX_WINDOWS)])
     pieces = [*rebatch([half_hidden(windows, np.random.default_rng(0))], 4)]
 

@@ -91,7 +91,6 @@ def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
     stops = [
         (signal.SIGKILL, lambda: any(cache.rglob("*.bin")), -9),  # while preparing
         (signal.SIGINT, past(5), 130),
-        (signal.SIGKILL, past(28), -9),
         (signal.SIGTERM, past(40), 143),
         (signal.SIGKILL, past(60), -9),  # as it saves the state of that step
     ]

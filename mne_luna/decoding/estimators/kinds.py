@@ -198,3 +198,9 @@ def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTran
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Copy it again.") from None
     return estimator
+
+
+def holds_estimator(model: PathLike) -> bool:
+    """Whether a ``model=`` argument is the file of a fitted estimator."""
+    path = Path(model).expanduser()
+    return model not in NAMES and path.is_file() and "estimator" in read_checkpoint(path, Luna)[1]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ...training.options import LUNA
+from .matrices import inverse_root, logarithm, solved, upper
 
 CLIP = 4.0  # an artifact must not decide a linear model's answer
 MAX_ROWS = 384  # enough for a centre and a spread
@@ -54,13 +55,11 @@ class Scaler:
         """Return (n, features). Those of absent electrodes are what the others suggest."""
         centre, unknown = self.centre.to(x.device), x.isnan()
         if self.spread is None:
-            from pyriemann.geometry.tangentspace import upper
-
             scaled, unknown = upper(_logarithms(_recentred(x, centre))), upper(x).isnan()
         else:
             scaled = (x - centre).div_(self.spread.to(x.device)).nan_to_num_(0)
             scaled.clamp_(-self.clip, self.clip)
-        if self.factors is None or not unknown.any():
+        if self.factors is None:
             return scaled.flatten(1)
         return _filled(scaled.flatten(1), unknown.flatten(1), self.factors.to(x.device))
 
@@ -88,15 +87,21 @@ def _factors(x: Tensor) -> Tensor:
 
 def _filled(x: Tensor, unknown: Tensor, factors: Tensor) -> Tensor:
     """Replace unknown features by their expectation, given the rest of their row."""
+    if torch.compiler.is_exporting():  # a graph cannot choose its rows
+        return x.where(~unknown, _expected(x[:, None], unknown, factors)[:, 0])
     rows_by_gap = defaultdict(list)
     for row in unknown.any(1).nonzero()[:, 0].tolist():
         rows_by_gap[unknown[row].cpu().numpy().tobytes()].append(row)
     for rows in rows_by_gap.values():
-        seen = factors * ~unknown[rows[0], :, None]
-        precision = seen.T @ seen + torch.eye(seen.shape[1]).to(x)
-        guess = torch.linalg.solve(precision, (x[rows] @ seen).T).T @ factors.T
-        x[rows] = x[rows].where(~unknown[rows], guess)
+        x[rows] = x[rows].where(~unknown[rows], _expected(x[rows], unknown[rows[0]], factors))
     return x
+
+
+def _expected(x: Tensor, unknown: Tensor, factors: Tensor) -> Tensor:
+    """Return what the factors make of (..., n, features) rows that lack (..., features)."""
+    seen = factors * ~unknown[..., None]
+    precision = seen.mT @ seen + torch.eye(seen.shape[-1]).to(x)
+    return solved(precision, (x @ seen).mT).mT @ factors.T
 
 
 def _mean_matrices(x: Tensor) -> Tensor:
@@ -109,13 +114,17 @@ def _mean_matrices(x: Tensor) -> Tensor:
 
 def _recentred(x: Tensor, centre: Tensor) -> Tensor:
     """Whiten matrices by a mean; one that lacks electrodes, by that part of the mean."""
-    from pyriemann.geometry.base import invsqrtm
 
-    unknown, whitening = x.isnan(), invsqrtm(centre)
+    def in_part(x: Tensor) -> Tensor:
+        whitening = inverse_root(_completed(centre, x.isnan()))
+        return whitening @ _completed(x, x.isnan()) @ whitening
+
+    if torch.compiler.is_exporting():
+        return in_part(x)
+    whitening = inverse_root(centre)
     result = whitening @ x @ whitening
-    if (rows := unknown.flatten(1).any(1)).any():
-        whitening = invsqrtm(_completed(centre, unknown[rows]))
-        result[rows] = whitening @ _completed(x[rows], unknown[rows]) @ whitening
+    if (rows := x.isnan().flatten(1).any(1)).any():
+        result[rows] = in_part(x[rows])
     return result
 
 
@@ -125,8 +134,6 @@ def _completed(x: Tensor, unknown: Tensor) -> Tensor:
 
 
 def _logarithms(x: Tensor) -> Tensor:
-    from pyriemann.geometry.base import logm
-
     # Rounding can leave the matrix of a huge artifact without a logarithm.
     floor = 1e-6 * x.diagonal(0, -2, -1).mean(-1)[..., None, None]
-    return logm(x + floor * torch.eye(x.shape[-1]).to(x)).nan_to_num(0, 0, 0)
+    return logarithm(x + floor * torch.eye(x.shape[-1]).to(x)).nan_to_num(0, 0, 0)

@@ -22,9 +22,7 @@ from .layout import MAX_COLUMNS, MAX_COVARIANCE_COLUMNS, Layout, lined_up
 
 SEGMENTS_WITHOUT_EVENTS = 4
 
-Features = dict[
-    str, Tensor
-]  # a row for each window, under the names of views like "spectrum, fine"
+Features = dict[str, Tensor]  # a row for each window, by views like "spectrum, fine"
 Places = Callable[[Batch], np.ndarray]  # the (B, C) indices of a batch's channels in a layout
 
 _STANDARD = {
@@ -63,6 +61,7 @@ def standard_sets(
     """Return those of the standard kinds that are named."""
 
     def compute(kind: Callable[..., Features], columns: np.ndarray, batch: Batch) -> Features:
+        batch = batch.map(_off_mps)
         own = torch.from_numpy(np.r_[columns, -1][places(batch)]).to(batch.signals.device)
         with in_float32(own):
             x, present = lined_up(batch, own, int(columns.max()) + 1, layout.levels[1])
@@ -83,7 +82,7 @@ class Joined:
 
     def views(self, batch: Batch) -> Features:
         """Return the views of all sets."""
-        return {name: x for one in self._sets for name, x in one.function(batch).items()}
+        return {k: _off_mps(x) for one in self._sets for k, x in one.function(batch).items()}
 
     def __call__(self, batch: Batch) -> Tensor:
         views = self.views(batch)
@@ -115,3 +114,8 @@ def extract(
         table[rows.searchsorted(some)] = result
     assert table is not None
     return function.apart(table)
+
+
+def _off_mps(x: Tensor) -> Tensor:
+    """Apple's GPUs lack eigenvalues, so all but the network runs on the CPU beside them."""
+    return x.cpu() if x.is_mps else x

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from ...model.config import SFREQ
 from ...model.profiles import taper
 from ...windows.passband import Band
+from .matrices import inverse_root
 
 TOP = 45.0  # above it, muscles and the mains
 BANDS = (1, 4), (4, 8), (8, 13), (13, 30), (30, TOP)
@@ -87,8 +88,8 @@ def _spectra(x: Tensor, n_fft: int, band: Band, flat: float = 0.0) -> Tensor:
     stretches = (stretches - stretches.mean(-1, keepdim=True)) * taper(x, length, flat)
     top = band.high if band.low > TOP - 5 else min(band.high, TOP)
     first, last = (round(edge * n_fft / SFREQ) for edge in (band.low, top))
-    spectra = torch.fft.rfft(stretches, n_fft)[..., first : last + 1]
-    return torch.cat([spectra.real, spectra.imag], 2)
+    spectra = torch.view_as_real(torch.fft.rfft(stretches, n_fft))[..., first : last + 1, :]
+    return torch.cat(spectra.unbind(-1), 2)
 
 
 def _log_power(spectra: Tensor) -> Tensor:
@@ -104,9 +105,7 @@ def _shrunk(x: Tensor, present: Tensor, share: float) -> Tensor:
 
 
 def _whitening(x: Tensor, present: Tensor, shrinkage: float) -> Tensor:
-    from pyriemann.geometry.base import invsqrtm  # slow to import, and LUNA alone has no need
-
-    return invsqrtm(_shrunk(x, present, shrinkage))
+    return inverse_root(_shrunk(x, present, shrinkage))
 
 
 def _known(values: Tensor, present: Tensor) -> Tensor:

@@ -1,0 +1,100 @@
+"""Turning a module into an ONNX graph, and running one."""
+
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from onnx_ir.passes import common as passes
+from onnxscript import optimizer
+from torch import Tensor, nn
+
+from ..utils.files import as_json
+from ..utils.logs import holding_log_level
+from .operators import TRANSLATIONS, op
+
+
+def to_onnx(module: nn.Module, example: Tensor, output: str) -> ir.Model:
+    """Export a module from any number of windows of samples to one output of this name."""
+    with _quiet(), torch.no_grad():
+        program = torch.onnx.export(
+            module.eval(),
+            (example,),
+            input_names=["samples"],
+            output_names=[output],
+            dynamic_shapes=({0: "windows"},),
+            opset_version=op.version,
+            custom_translation_table=TRANSLATIONS,
+            optimize=False,  # its rewriting takes a minute, and the runtime has its own
+            dynamo=True,
+            verbose=False,
+        )
+        assert program is not None
+        optimizer.fold_constants(program.model)
+        passes.RemoveUnusedNodesPass()(program.model)
+    graph = program.model.graph
+    # The exporter's notes hold the paths of this machine's files.
+    parts: list[Any] = [graph, *graph.all_nodes(), *graph.inputs, *graph.initializers.values()]
+    for part in parts:
+        part.metadata_props.clear()
+    return program.model
+
+
+def allow_closing_sample(model: ir.Model) -> None:
+    """Let windows have one more sample, which is dropped; other lengths remain an error."""
+    graph, tape = model.graph, ir.tape.Tape()
+    given, uses = graph.inputs[0], list(graph.inputs[0].uses())
+    assert given.shape is not None
+    windows, n_channels, n = given.shape
+    assert isinstance(n_channels, int) and isinstance(n, int)
+
+    def numbers(*values: int) -> ir.Value:
+        return tape.op("Constant", [], {"value_ints": values})
+
+    length = tape.op("Shape", [given], {"start": 2})
+    end = tape.op("Where", [tape.op("Equal", [length, numbers(n + 1)]), numbers(n), length])
+    cut = tape.op("Slice", [given, numbers(0), end, numbers(2)])
+    name = f"A window must have {n} or {n + 1} samples"  # which the runtime's error shows
+    checked = tape.op("Reshape", [cut, numbers(0, n_channels, n)], name=name)
+    for node, index in uses:
+        node.replace_input_with(index, checked)
+    graph.insert_before(graph[0], tape.nodes)
+    given.shape = ir.Shape([windows, n_channels, "times"])
+    passes.NameFixPass()(model)
+
+
+def serialised(model: ir.Model, metadata: Mapping[str, Any]) -> bytes:
+    """Return the file's content, with each entry of the metadata as JSON."""
+    model.metadata_props.update({name: json.dumps(as_json(x)) for name, x in metadata.items()})
+    return ir.to_proto(model).SerializeToString()
+
+
+def run_onnx(graph: bytes, x: np.ndarray) -> np.ndarray:
+    """Return the one output of a graph for its one input."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or the runtime reports to its makers
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # if the caller had imported it already
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    return session.run(None, {session.get_inputs()[0].name: x})[0]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns of its own insides, which users can do nothing about."""
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
+    with holding_log_level(None), warnings.catch_warnings(action="ignore"):
+        levels = [logger.level for logger in loggers]
+        try:
+            for logger in loggers:
+                logger.setLevel(logging.ERROR)
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)

@@ -1,0 +1,180 @@
+"""Writing an encoder or a fitted estimator as one ONNX file."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import mne
+import numpy as np
+import torch
+from mne.utils import logger, verbose
+from sklearn.utils.validation import check_is_fitted
+
+from ..channels import Montage, Picks
+from ..decoding.estimators.base import LunaEstimator
+from ..decoding.estimators.kinds import holds_estimator, read_estimator
+from ..decoding.estimators.supervised import SupervisedEstimator
+from ..exporting.examples import described, done_before, noise
+from ..exporting.graphs import allow_closing_sample, run_onnx, serialised, to_onnx
+from ..exporting.pipeline import Head, Pipeline, WholeBatches, embedding_head, prediction_head
+from ..io import read_first
+from ..model.luna import Luna
+from ..model.pooling import Pool, count_segments
+from ..runtime.devices import usual_torch_state
+from ..runtime.runner import Runner
+from ..runtime.weights import LICENCE, stems_from_release
+from ..utils.checks import check_positive
+from ..utils.docs import fill_doc
+from ..utils.files import PathLike, atomic_write, check_can_write
+from ..utils.logs import versions, warn
+from ..windows import DEFAULT_WINDOW, Conditions, Instance, Windowing, Windows
+from ..windows.epochs import ShortEpochsError
+
+FORMAT_VERSION = 1
+TOLERANCE = 0.01
+
+
+@fill_doc
+@usual_torch_state()
+@verbose
+def export(
+    model: LunaEstimator | PathLike | Luna,
+    fname: PathLike,
+    *,
+    info: mne.Info | Instance | PathLike | None = None,
+    window: float | None = None,
+    highpass: float | None = None,
+    picks: Picks = None,
+    montage: Montage | None = None,
+    reference: str | None = None,
+    pool: Pool = "mean",
+    overwrite: bool = False,
+    verbose: bool | str | int | None = None,
+) -> Path:
+    """Write an ONNX file that turns samples as recorded into predictions or embeddings.
+
+    The file holds the preprocessing, and runs with ONNX Runtime alone. It takes float32
+    ``samples`` of shape (windows, channels, samples), with all channels of ``info`` in their order,
+    and treats each window as ``predict_proba`` and :func:`embed` treat an epoch.
+
+    Parameters
+    ----------
+    model : estimator | str | path-like | Luna
+        A fitted estimator or its file, which give predictions; or an encoder as in
+        :func:`load_model`, which gives embeddings. Only that takes ``reference`` and ``pool``.
+    fname : path-like
+        The file to write.
+    info : mne.Info | mne.io.Raw | mne.Epochs | path-like | None
+        The channels and sampling rate of the samples to come, and what has been done to them; or
+        data like them. By default, the estimator's own ``info``.
+    window : float | None
+        The seconds of samples in a window. By default those that the estimator was fitted on, or 5
+        for an encoder.
+    highpass : float | None
+        The frequency at which the samples will have been high-passed, if ``info`` does not say it.
+
+    Returns
+    -------
+    path : Path
+        The file, whose outputs have been checked against ours.
+
+    Examples
+    --------
+    >>> mne_luna.export(clf, "stages.onnx", info=epochs.info)  # doctest: +SKIP
+    """
+    path = Path(fname).expanduser()
+    check_can_write(path, overwrite=overwrite)
+    check_positive("window", window, what="number of seconds", optional=True)
+    check_positive("highpass", highpass, optional=True)
+    if isinstance(model, str | os.PathLike) and holds_estimator(model):
+        model = read_estimator(model)
+    is_fitted, options = isinstance(model, LunaEstimator), Windowing(picks, montage, reference)
+    source = read_first(info) if isinstance(info, str | os.PathLike) else info
+    source = getattr(model, "info", None) if source is None else source
+    if not isinstance(source, mne.Info | Instance):
+        raise TypeError(
+            "info must say which channels and sampling rate the samples will have. Pass "
+            "info=epochs.info, or a recording like them."
+        )
+    if isinstance(model, LunaEstimator):
+        check_is_fitted(model)
+        if reference or pool != "mean":
+            raise ValueError("A fitted model has its own reference= and pool=. Leave them out.")
+        options = Windowing(model.picks if picks is None else picks, montage or model.montage)
+        _check_source(source, model.conditions_, options)
+        stated = described(source, options, highpass)
+        runner, head, epochs, windows = _for_estimator(model, stated, window, options)
+    else:
+        epochs = noise(described(source, options, highpass), window or DEFAULT_WINDOW)
+        runner, windows = WholeBatches(model, "cpu", engine="torch"), options.open(epochs)
+        head = embedding_head(runner, windows, pool)
+
+    metadata = {"format_version": FORMAT_VERSION, **head.metadata, "channels": epochs.ch_names}
+    metadata |= {"sfreq": windows.sfreq, "n_samples": len(epochs.times), "tmin": windows.tmin}
+    metadata |= {"done_before": (done := done_before(epochs.info)), "versions": versions()}
+    if is_restricted := stems_from_release(runner.network):
+        metadata["licence"] = LICENCE
+    samples = epochs.get_data().astype(np.float32)
+    logger.info("Building the graph, which may take a minute")
+    pipeline = Pipeline(runner.network, head, epochs, windows)
+    built = to_onnx(pipeline, torch.from_numpy(samples[:2]), head.name)
+    if is_fitted and window is None:
+        allow_closing_sample(built)
+    graph = serialised(built, metadata)
+    _check(run_onnx(graph, samples), runner.run(head.function, windows)[1])
+    with atomic_write(path, overwrite=overwrite) as scratch:
+        scratch.write_bytes(graph)
+    logger.info(
+        f"{path} takes windows of {samples.shape[1]} channels and {samples.shape[2]} samples at "
+        f"{windows.sfreq:g} Hz, and gives their {head.name}"
+    )
+    if done:
+        steps = ", ".join(name if x is True else f"{name} {x}" for name, x in done.items())
+        logger.warning(f"As info says, its samples must have had these already: {steps}.")
+    if is_restricted:
+        logger.warning(LICENCE)
+    return path
+
+
+def _check_source(source: mne.Info | Instance, conditions: Conditions, options: Windowing) -> None:
+    """Refuse data that the model would refuse for their signals, such as another reference."""
+    if isinstance(source, Instance):
+        with suppress(ShortEpochsError):  # highpass= may promise it
+            conditions.open(source, options).close()
+    elif conditions.reference == "recorded" and source["custom_ref_applied"]:
+        warn("The model was fitted on the reference as recorded, but info says that one was set.")
+
+
+def _for_estimator(
+    estimator: LunaEstimator, info: mne.Info, window: float | None, options: Windowing
+) -> tuple[Runner, Head, mne.BaseEpochs, Windows]:
+    conditions: Conditions = estimator.conditions_
+    predictor = estimator.predictor_ if isinstance(estimator, SupervisedEstimator) else None
+    size = predictor.combination.layout.levels[1] if predictor and predictor.combination else 1e-5
+    epochs = noise(info, window or conditions.duration, conditions.tmin or 0, size)
+    try:
+        windows = replace(conditions, tmin=conditions.tmin and epochs.tmin).open(epochs, options)
+    except ShortEpochsError as error:
+        raise ValueError(
+            f"This model was fitted on data that were high-passed at {error.edge:.3g} Hz, a filter "
+            "that is too long for one window, and so cannot be exported. Apply it before cutting "
+            f"the windows, and say so with highpass={error.edge:.3g}."
+        ) from None
+    conditions.check_electrodes(windows, allow_others=estimator.allow_other_electrodes)
+    runner = WholeBatches(estimator._stored()[0], "cpu", engine="torch")
+    if predictor:
+        return runner, prediction_head(runner, predictor, windows), epochs, windows
+    pool = count_segments(estimator.pool, windows.n_patches, runner.network.config.latent_width)
+    return runner, embedding_head(runner, windows, pool), epochs, windows
+
+
+def _check(found: np.ndarray, expected: np.ndarray) -> None:
+    """Compare by how much the windows differ, since that is what the outputs are for."""
+    error = np.median(np.abs(found - expected).reshape(len(found), -1).max(1))
+    spread = np.ptp(expected, axis=0).max() + 0.1 * np.abs(expected).max()
+    if not error <= TOLERANCE * spread:
+        raise RuntimeError(
+            f"The graph's outputs differ from ours by {error:.2g}, so it was not written. Please "
+            "report this, with the output of 'mne-luna sys-info'."
+        )
