@@ -24,6 +24,8 @@ from .stacking import Stack, Truth, calibration
 MAX_WINDOWS, MAX_VALUES = 50_000, 2**28
 SPARSE = "spectrum", "waveform"  # whose effects may lie in a few features
 UNSHARED = "spectrum, whitened"  # in which the other electrodes cannot stand in for a lost one
+# What all of LUNA's segments share would drown an evoked response, and has a fit of its own.
+DAMPING = 0.7
 
 
 class Sample:
@@ -120,11 +122,11 @@ class Prober:
         """Fit a view in up to two ways, and add those up to one linear map."""
         task = truth.table, truth.row_weights
         n_electrodes = len(scaler.centre) if name == UNSHARED else 1
-        fits = {"all": Ridge(x, *task, n_electrodes).fit(self._folds)}
-        if name == LUNA and (n_segments := len(scaler.centre)) > 1:
-            mean, outputs = Ridge(x.unflatten(1, (n_segments, -1)).mean(1), *task).fit(self._folds)
-            fits["mean"] = mean.repeat(n_segments, 1) / n_segments, outputs
-        elif kind_of(name) in SPARSE and name != UNSHARED:
+        if name == LUNA and len(scaler.centre) > 1:
+            fits = _in_time_and_on_average(x, len(scaler.centre), truth, self._folds)
+        else:
+            fits = {"all": Ridge(x, *task, n_electrodes).fit(self._folds)}
+        if kind_of(name) in SPARSE and name != UNSHARED:
             fits["few"] = sparse_ridge(x, *task, self._folds)
         maps, biases, each = {}, {}, {}
         for way, (coefficients, outputs) in fits.items():
@@ -140,6 +142,24 @@ class Prober:
         low, high = held_out.aminmax(dim=0)
         limits = torch.stack([low - (high - low) / 2, high + (high - low) / 2])
         return Probe(scaler, coefficients, bias, None if name == LUNA else limits), held_out
+
+
+def _in_time_and_on_average(
+    x: Tensor, n_segments: int, truth: Truth, folds: Sequence[Fold]
+) -> dict[str, tuple[Tensor, Tensor]]:
+    """Fit LUNA's segments, and their mean; return the coefficients and held-out outputs of each."""
+
+    def damped(rows: Tensor) -> Tensor:
+        segments = rows.unflatten(1, (n_segments, -1))
+        return (segments - DAMPING * segments.mean(1, keepdim=True)).flatten(1)
+
+    task = truth.table, truth.row_weights
+    course, in_time = Ridge(damped(x), *task).fit(folds)
+    mean, on_average = Ridge(x.unflatten(1, (n_segments, -1)).mean(1), *task).fit(folds)
+    return {
+        "all": (damped(course.T).T, in_time),
+        "mean": (mean.repeat(n_segments, 1) / n_segments, on_average),
+    }
 
 
 def truth_of(windows: WindowSet, rows: np.ndarray, options: FinetuningOptions) -> Truth:
