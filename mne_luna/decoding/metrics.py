@@ -19,7 +19,8 @@ from ..utils.logs import holding_log_level
 N_DRAWS = 1000
 MIN_UNITS = 3  # fewer give no interval
 MANY_CLASSES = 20
-ACROSS_FOLDS = 1.5  # times the variance: at most 2, and about 1.4 on real EEG with random labels
+# Times the variance. It is at most 2, which labels that belong to subjects reach on real EEG.
+ACROSS_FOLDS, OF_SUBJECTS_ACROSS_FOLDS = 1.5, 2.0
 _CELLS = 2**22
 _RANGES = dict.fromkeys(["balanced_accuracy", "auroc", "auc_pr", "f1"], (0.0, 1.0))
 _RANGES |= {"kappa": (-1.0, 1.0), "r": (-1.0, 1.0), "mae": (0.0, np.inf)}
@@ -45,7 +46,7 @@ class Bootstrap:
         in_folds: bool = False,
         n_draws: int = N_DRAWS,
     ) -> None:
-        names, self._unit = np.unique(units, return_inverse=True)
+        names, first, self._unit = np.unique(units, return_index=True, return_inverse=True)
         self._y, self.main = y, "balanced_accuracy" if y.ndim == 1 else "mae"
         self._scorer = _for_classes if y.ndim == 1 else partial(_for_values, centres=centres)
         n_units = len(names)
@@ -57,7 +58,8 @@ class Bootstrap:
         # Resampling a few units gives too narrow a spread. So does resampling across folds, in
         # which each pair of units meets twice, once with each as the one that is tested.
         few = stdtrit(n_units - 1, 0.975) / 1.96 * np.sqrt(n_units / max(1, n_units - 1))
-        self._widening = few * (np.sqrt(ACROSS_FOLDS) if in_folds else 1)
+        factor = OF_SUBJECTS_ACROSS_FOLDS if (y == y[first[self._unit]]).all() else ACROSS_FOLDS
+        self._widening = few * (np.sqrt(factor) if in_folds else 1)
 
     def draws(self, predicted: np.ndarray, *, is_main: bool = True) -> Scores:
         """Return each metric's value, followed by those of the draws.

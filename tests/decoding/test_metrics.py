@@ -41,6 +41,15 @@ def test_value_metrics():
     assert evaluate(y, np.full_like(y, 50.1), np.arange(30))["r"]["value"] == 0
 
 
+@pytest.mark.parametrize(("windows_in_a_row", "variance"), [(1, 1.5), (10, 2)])
+def test_folds_widen_an_interval_most_for_a_label_of_subjects(windows_in_a_row, variance):
+    y, subject = np.arange(600) // windows_in_a_row % 2, np.arange(600) // 10
+    p, widths = np.random.default_rng(0).dirichlet([1, 1], 600), []
+    for bootstrap in (Bootstrap(y, subject), Bootstrap(y, subject, in_folds=True)):
+        widths.append(np.ptp(bootstrap.scores(bootstrap.draws(p))["balanced_accuracy"]["interval"]))
+    assert (widths[1] / widths[0]) ** 2 == pytest.approx(variance)
+
+
 def test_intervals_come_from_subjects_not_from_windows():
     y, people = np.arange(6000) % 2, np.arange(6000) // 1000
     p = np.eye(2)[np.where(people < 3, y, 1 - y)]  # always right for half of them
