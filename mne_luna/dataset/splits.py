@@ -57,6 +57,11 @@ class Splitter:
         held = self._hold_out(self.everything) if test is None else test
         return self.with_validation(*self._set_aside(self.everything, held))
 
+    def with_folds(self, n_folds: int, dealt: np.ndarray | None = None) -> list[Split]:
+        """Return a split that tests on each fold; ``dealt`` may say which each window is in."""
+        dealt = self.deal(n_folds) if dealt is None else dealt
+        return [self.with_test(dealt == fold) for fold in range(n_folds)]
+
     def following(self, sets: Sequence[str]) -> Split:
         """Return the split that names each recording's set, unless a subject is in two."""
         windows, places = self.windows, np.array([Split._fields.index(name) for name in sets])

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+import torch
+from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,21 @@ class Targets:
             y = (y - np.array(self.centre)) / np.array(self.spread)
         return y.astype(np.int64 if self.kind == "classes" else np.float32)
 
+    @property
+    def order(self) -> list[int]:
+        """The outputs in scikit-learn's order, which has classes sorted, unlike ``finetune``'s."""
+        is_sorted = self.kind == "classes"
+        return np.argsort(self.names).tolist() if is_sorted else [*range(len(self.names))]
+
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         """Return probabilities, or values in the user's units."""
-        outputs = outputs.astype(float)
+        return self.decode_tensor(torch.from_numpy(outputs.astype(float))).numpy()
+
+    def decode_tensor(self, outputs: Tensor) -> Tensor:
+        """Do the same in a way that can be exported."""
         if self.kind == "values":
-            return outputs * self.spread + self.centre
-        return softmax(outputs, axis=1) if self.kind == "classes" else expit(outputs)
+            return outputs * outputs.new_tensor(self.spread) + outputs.new_tensor(self.centre)
+        return outputs.softmax(1) if self.kind == "classes" else outputs.sigmoid()
 
     def weights(self, y: np.ndarray, *, balanced: bool) -> np.ndarray:
         """Return how much each entry of ``y`` counts: if balanced, each class the same in all."""

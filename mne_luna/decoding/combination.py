@@ -82,6 +82,11 @@ class Combination:
         """The sets of features that the combined method reads."""
         return set(map(kind_of, self.methods[COMBINED].same.weights))
 
+    @property
+    def relies_on_unit(self) -> bool:
+        """Whether it reads the size of the signals, as all but LUNA do."""
+        return self.kinds != {LUNA}
+
     def to_keep(self) -> "Combination":
         """Return just the combined method, without LUNA's probe, which the network holds."""
         probes = {k: v for k, v in self.probes.items() if kind_of(k) in self.kinds - {LUNA}}

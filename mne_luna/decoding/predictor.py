@@ -1,6 +1,6 @@
 """A fitted network, with all that it needs to be used on new data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..dataset import Targets, WindowSet
 from ..model.luna import Luna
-from ..runtime.runner import Runner
+from ..runtime.runner import Function, Runner
 from ..training.options import LUNA
 from ..windows import Batch, Windowing, Windows
 from ..windows.annotations import between
@@ -126,7 +126,17 @@ class Predictor:
         views, each = combination.outputs(views, subject), np.repeat(coverage, [*map(len, rows)])
         return list(rows), combination.weighed(COMBINED, views, each).numpy()
 
-    def places_of(self, windows: Windows) -> np.ndarray:
+    def function_for(self, runner: Runner, windows: Windows) -> tuple[Function, np.ndarray]:
+        """Return what gives the outputs of a batch by itself, and whose unit that relies on."""
+        if (combination := self.combination) is None:
+            return runner.logits, np.zeros(len(windows.channels), bool)
+        places = self._places_of(windows)
+        # A channel that was in another unit in training has no weights, and may be so again.
+        places[~np.isin(places, [*combination.layout.trained])] = -1
+        views = self._views(runner, places)
+        return lambda batch: views(batch)[COMBINED], (places >= 0) & combination.relies_on_unit
+
+    def _places_of(self, windows: Windows) -> np.ndarray:
         """Return where the channels of some windows are in the combination's layout, or -1."""
         assert self.combination is not None
         layout = self.combination.layout
@@ -138,34 +148,35 @@ class Predictor:
             )
         return places
 
-    def views(self, runner: Runner, places: np.ndarray, batch: Batch) -> Features:
-        """Return the combined outputs of a batch; or, if they are to be aligned, its features."""
+    def _views(self, runner: Runner, places: np.ndarray) -> Callable[[Batch], Features]:
+        """Return what gives a batch's combined outputs; or its features, if those get aligned."""
         combination = self.combination
         assert combination is not None
         layout, kinds = combination.layout, combination.kinds
         sets = standard_sets(kinds, layout, self.conditions, lambda _: places[None])
-        views = Joined([tuned_luna(runner)] * (LUNA in kinds) + sets).views(batch)
+        views = Joined([tuned_luna(runner)] * (LUNA in kinds) + sets).views
         if combination.align:
             return views
         stack = combination.methods[COMBINED][int(Stacks.index_for(layout.coverage(places)))]
-        return {COMBINED: stack(combination.outputs(views))}
+        return lambda batch: {COMBINED: stack(combination.outputs(views(batch)))}
 
     def _read(self, runner: Runner, windows: Windows) -> tuple[np.ndarray, Features, float]:
         """Return the usable windows, their outputs or for aligning their features, and coverage."""
         assert self.combination is not None
-        layout, places = self.combination.layout, self.places_of(windows)
-        reads_sizes = self.combination.kinds != {LUNA}
+        layout, places = self.combination.layout, self._places_of(windows)
 
-        def compute(batch: Batch) -> Features:
-            return self.views(runner, places, batch) | {"scales": batch.scales}
-
-        function = Joined([FeatureSet(COMBINED, compute)])
-        rows, table = runner.run(function, windows)
-        scales = function.apart(table)["scales"].numpy()
-        if reads_sizes and (odd := layout.odd_channels(scales, windows.channels.ch_names)).any():
-            places[odd] = -1
+        def run() -> tuple[np.ndarray, Features]:
+            sizes = FeatureSet("scales", lambda batch: {"scales": batch.scales})
+            function = Joined([FeatureSet(COMBINED, self._views(runner, places)), sizes])
             rows, table = runner.run(function, windows)
-        found = {name: x for name, x in function.apart(table).items() if name != "scales"}
+            return rows, function.apart(table)
+
+        (rows, found), names = run(), windows.channels.ch_names
+        scales = found["scales"].numpy()
+        if self.combination.relies_on_unit and (odd := layout.odd_channels(scales, names)).any():
+            places[odd] = -1
+            rows, found = run()
+        del found["scales"]
         return rows, found, layout.coverage(places)
 
     def score(

@@ -8,13 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..decoding.combination import COMBINED
-from ..decoding.features.layout import Layout
 from ..decoding.predictor import Predictor
 from ..model.luna import Encoding, Luna
 from ..model.pooling import Pool, segment_edges
 from ..runtime.runner import Function, Runner
-from ..training.options import LUNA
 from ..windows import Batch, Windows
 from .preparation import Preparation
 
@@ -33,7 +30,7 @@ class Head:
     name: str  # of its output
     function: Function
     metadata: dict[str, Any]
-    layout: Layout | None = None  # if it relies on the unit of its training data
+    refuses: Function | None = None  # tells the windows that it must not answer for
 
 
 def embedding_head(runner: Runner, windows: Windows, pool: Pool) -> Head:
@@ -51,23 +48,18 @@ def prediction_head(runner: Runner, predictor: Predictor, windows: Windows) -> H
             "A model with align=True cannot be exported, as it needs all of a subject's trials at "
             "once. Fit one without align=."
         )
-    places = predictor.places_of(windows) if combination else None
-    # Those of finetune are in the user's order, but an estimator's classes_ are sorted.
-    order = np.argsort(targets.names) if targets.kind == "classes" else range(len(targets.names))
+    outputs, is_sized = predictor.function_for(runner, windows)
 
     def predict(batch: Batch) -> Tensor:
-        x = (
-            runner.logits(batch)
-            if places is None
-            else predictor.views(runner, places, batch)[COMBINED]
-        )
-        if targets.kind == "values":
-            return x * x.new_tensor(targets.spread) + x.new_tensor(targets.centre)
-        return x[:, [*map(int, order)]].softmax(1) if targets.kind == "classes" else x.sigmoid()
+        return targets.decode_tensor(outputs(batch)[:, targets.order])
+
+    def in_another_unit(batch: Batch) -> Tensor:
+        assert combination is not None
+        return combination.layout.in_another_unit(batch.scales * torch.tensor(is_sized)).any(1)
 
     name, key = ("values", "targets") if targets.kind == "values" else ("probabilities", "classes")
-    layout = combination.layout if combination and combination.kinds != {LUNA} else None
-    return Head(name, predict, {key: [targets.names[i] for i in order]}, layout)
+    metadata = {key: [targets.names[i] for i in targets.order]}
+    return Head(name, predict, metadata, in_another_unit if is_sized.any() else None)
 
 
 class Pipeline(nn.Module):
@@ -84,10 +76,10 @@ class Pipeline(nn.Module):
         self.preparation = Preparation(windows, _projection(epochs, windows), n_in)
 
     def forward(self, samples: Tensor) -> Tensor:
-        batch, layout = self.preparation(samples), self._head.layout
+        batch = self.preparation(samples)
         is_usable = batch.scales.isfinite().all(1) & (batch.scales > 0).any(1)
-        if layout:
-            is_usable = is_usable & ~layout.in_another_unit(batch.scales).any(1)
+        if self._head.refuses:
+            is_usable = is_usable & ~self._head.refuses(batch)
         rows = self._head.function(batch)
         return rows.where(is_usable.view(-1, *[1] * (rows.ndim - 1)), torch.nan)
 

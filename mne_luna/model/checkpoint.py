@@ -4,7 +4,8 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -124,6 +125,13 @@ def read_checkpoint(fname: PathLike, kind: type[nn.Module]) -> tuple[Any, dict[s
     return network.eval(), about
 
 
+def read_about(fname: PathLike) -> dict[str, Any]:
+    """Return the metadata of a checkpoint, without reading its tensors."""
+    with _opened(fname) as file:
+        text = (file.metadata() or {}).get(METADATA_KEY)
+    return _stored_config(fname, text)[1] if text else {}
+
+
 def weights_digest(network: nn.Module) -> str:
     """Return a SHA-256 of the tensors of a network, wherever it came from."""
     digest = hashlib.sha256()
@@ -135,17 +143,10 @@ def weights_digest(network: nn.Module) -> str:
 
 def read_tensors(fname: PathLike) -> tuple[dict[str, Tensor], dict[str, str]]:
     """Return the tensors and the metadata of a safetensors file."""
-    try:
-        with safetensors.safe_open(Path(fname), "pt") as file:
-            # Copies, so that the tensors outlive any change to the mapped file.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            metadata = file.metadata() or {}
-    except safetensors.SafetensorError as error:
-        raise ValueError(
-            f"{fname} is not a whole safetensors file ({error}). If it was cut short, copy "
-            "it again. Pickles (.pt, .pth, .ckpt) can run code and are never "
-            "opened: use the model's .safetensors file."
-        ) from None
+    with _opened(fname) as file:
+        # Copies, so that the tensors outlive any change to the mapped file.
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        metadata = file.metadata() or {}
     stored = re.search(
         r'"checksum": (\d+)}$',
         "".join(v for k, v in metadata.items() if k.startswith(METADATA_KEY)),
@@ -153,6 +154,19 @@ def read_tensors(fname: PathLike) -> tuple[dict[str, Tensor], dict[str, str]]:
     if stored and int(stored[1]) != _checksum(tensors):
         raise ValueError(f"{fname} is damaged: its tensors fail their checksum. Copy it again.")
     return tensors, metadata
+
+
+@contextmanager
+def _opened(fname: PathLike) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(Path(fname), "pt") as file:
+            yield file
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"{fname} is not a whole safetensors file ({error}). If it was cut short, copy "
+            "it again. Pickles (.pt, .pth, .ckpt) can run code and are never "
+            "opened: use the model's .safetensors file."
+        ) from None
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> int:

@@ -75,8 +75,7 @@ def evaluate(
     splitter, targets = job.splitter, job.splitter.windows.targets
     if targets.kind != "classes" and len(targets.names) > 1:
         raise ValueError(f"y has {len(targets.names)} columns. Evaluate one at a time.")
-    dealt = splitter.deal(folds)
-    splits = [splitter.with_test(dealt == fold) for fold in range(folds)]
+    splits = splitter.with_folds(folds)
     check_splits(splitter.windows, splits)
     validation = CrossValidation.of(
         splitter, splits, job.options, job.runner, job.trials.recordings()

@@ -20,7 +20,7 @@ from ..exporting.graphs import allow_closing_sample, run_onnx, serialised, to_on
 from ..exporting.pipeline import Head, Pipeline, WholeBatches, embedding_head, prediction_head
 from ..io import read_first
 from ..model.luna import Luna
-from ..model.pooling import Pool, count_segments
+from ..model.pooling import Pool
 from ..runtime.devices import usual_torch_state
 from ..runtime.runner import Runner
 from ..runtime.weights import LICENCE, stems_from_release
@@ -162,11 +162,10 @@ def _for_estimator(
             f"the windows, and say so with highpass={error.edge:.3g}."
         ) from None
     conditions.check_electrodes(windows, allow_others=estimator.allow_other_electrodes)
-    runner = WholeBatches(estimator._stored()[0], "cpu", engine="torch")
+    runner = WholeBatches(estimator.model_, "cpu", engine="torch")
     if predictor:
         return runner, prediction_head(runner, predictor, windows), epochs, windows
-    pool = count_segments(estimator.pool, windows.n_patches, runner.network.config.latent_width)
-    return runner, embedding_head(runner, windows, pool), epochs, windows
+    return runner, embedding_head(runner, windows, estimator.n_segments_), epochs, windows
 
 
 def _check(found: np.ndarray, expected: np.ndarray) -> None:

@@ -226,13 +226,12 @@ def _splits(
         return [splitter.following([sets[one] for one in job.recordings])], None
     if not n_folds:
         return [splitter.with_test()], None
-    dealt = splitter.deal(n_folds)
     # A resumed run keeps its folds, however this release of ours or of scikit-learn deals them.
     stored = job.ranks.on_first(lambda: job.folder.files("split.tsv") if job.folder.stored else [])
     rows = [row for path in stored for row in read_table(path, ["recording", "fold"])]
     tests = [(row["recording"], int(row["fold"]) - 1) for row in rows if row["split"] == "test"]
+    dealt = None
     if len(tests) == len(own := dict(tests)) == len(job.recordings):
         in_order = [own[name] for name in dict.fromkeys(row["recording"] for row in rows)]
         dealt = np.take(in_order, splitter.windows.recording)
-    tested = [splitter.with_test(dealt == fold) for fold in range(n_folds)]
-    return tested, splitter.with_validation(splitter.everything)
+    return splitter.with_folds(n_folds, dealt), splitter.with_validation(splitter.everything)

@@ -49,8 +49,7 @@ class ProbeTask:
         windows = job.labelled(labels, chosen, report=False)
         windows = windows[at_most(MAX_WINDOWS, windows.strata, options.seed, balanced=True)]
         splitter, n_subjects = Splitter(windows, options.seed), len(set(windows.subject))
-        folds = splitter.deal(min(N_FOLDS, n_subjects) if n_subjects > 1 else N_FOLDS)
-        splits = [splitter.with_test(folds == fold) for fold in np.unique(folds)]
+        splits = splitter.with_folds(min(N_FOLDS, n_subjects) if n_subjects > 1 else N_FOLDS)
         check_splits(windows, splits)
         level = label_level(windows, windows.recording)
         units = {"subjects": windows.subject, "recordings": windows.recording}

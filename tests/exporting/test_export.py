@@ -102,6 +102,17 @@ def test_a_saved_regressor_with_projectors_and_a_lost_electrode(tiny, run, tmp_p
     assert np.ptp(expected) > 5 and np.abs(found[:, 0] - expected).max() < 0.05
 
 
+def test_several_labels_with_a_channel_that_is_always_in_another_unit(tiny, run, tmp_path):
+    epochs, y = trials(names=TEN_TWENTY[:8])
+    epochs.apply_function(lambda x: 1e6 * x, picks=[7])
+    clf = mne_luna.LunaClassifier(tiny, features="waveform")
+    with pytest.warns(RuntimeWarning, match="heck their unit"):
+        expected = clf.fit(epochs, np.c_[y, y[::-1]]).predict_proba(epochs)
+    path = mne_luna.export(clf, tmp_path / "labels.onnx", info=epochs.info)
+    _, found = run(path, epochs.get_data())
+    assert np.abs(found - expected).max() < 0.01
+
+
 def test_a_model_from_finetune_has_sorted_classes_and_its_own_times(tiny, run, tmp_path):
     raws = [rhythmic_raw([0, 1] * 10, seed=seed, sfreq=250) for seed in range(3)]
     for number, raw in enumerate(raws):

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 
 from ...dataset import Targets
 from ...io.tables import NO_LABEL
-from ...model.checkpoint import read_checkpoint
+from ...model.checkpoint import read_about, read_checkpoint
 from ...model.luna import Luna
 from ...runtime.weights import NAMES
 from ...training.options import LUNA
@@ -96,11 +96,6 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-    def _outputs(self, X: Any, groups: Any) -> np.ndarray:
-        """``finetune`` keeps the user's order of classes, but scikit-learn needs them sorted."""
-        outputs, targets = super()._outputs(X, groups), self.predictor_.targets
-        return outputs[:, np.argsort(targets.names)] if targets.kind == "classes" else outputs
 
     def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
         texts = y.astype(str) if y.dtype.kind in "OUf" else np.array([], str)
@@ -203,4 +198,4 @@ def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTran
 def holds_estimator(model: PathLike) -> bool:
     """Whether a ``model=`` argument is the file of a fitted estimator."""
     path = Path(model).expanduser()
-    return model not in NAMES and path.is_file() and "estimator" in read_checkpoint(path, Luna)[1]
+    return model not in NAMES and path.is_file() and "estimator" in read_about(path)

@@ -248,7 +248,8 @@ class SupervisedEstimator(LunaEstimator):
                 names = self._subjects(trials, groups, required=required)
                 subject = np.unique(names, return_inverse=True)[1][np.argsort(trials.order)]
             parts = self._open_new(trials, self.conditions_)
-            return self.predictor_.run(runner, parts, subject)[1][trials.order]
+            outputs = self.predictor_.run(runner, parts, subject)[1]
+        return outputs[trials.order][:, self.predictor_.targets.order]
 
     def _options(self, seed: Any) -> FinetuningOptions:
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)

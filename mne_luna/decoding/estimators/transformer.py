@@ -37,6 +37,10 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
     ----------
     conditions_ : Conditions
         What the training data were like.
+    model_ : Luna
+        The network.
+    n_segments_ : int
+        The number of time segments in the features.
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -58,7 +62,7 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         check_is_fitted(self)
         with mne.use_log_level(self.verbose):
             trials = Trials.of(X, self.info, self.tmin)
-            runner = self._runner(self._encoder)
+            runner = self._runner(self.model_)
             parts = self._open_new(trials, self.conditions_)
             rows = [self._features(runner, part) for part in parts]
         return np.concatenate(rows)[trials.order]
@@ -70,14 +74,14 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
 
     def _adopt(self, network: PathLike | Luna, fitted: dict[str, Any]) -> None:
         conditions, runner = Conditions.from_dict(fitted["conditions"]), Runner(network, "cpu")
-        self._encoder, self._digest = runner.network, runner.digest
-        width = self._encoder.config.latent_width
-        n_segments = count_segments(self.pool, conditions.n_patches, width)
-        self._edges = segment_edges(n_segments, conditions.n_patches)
-        self._n_features_out, self.conditions_ = n_segments * width, conditions
+        self.model_, self._digest = runner.network, runner.digest
+        width = self.model_.config.latent_width
+        self.n_segments_ = count_segments(self.pool, conditions.n_patches, width)
+        self._edges = segment_edges(self.n_segments_, conditions.n_patches)
+        self._n_features_out, self.conditions_ = self.n_segments_ * width, conditions
 
     def _stored(self) -> tuple[Luna, dict[str, Any], dict[str, Any]]:
-        return self._encoder, {}, {"conditions": self.conditions_.to_dict()}
+        return self.model_, {}, {"conditions": self.conditions_.to_dict()}
 
     def _features(self, runner: Runner, windows: Any) -> np.ndarray:
         def compute(rows: np.ndarray) -> np.ndarray:

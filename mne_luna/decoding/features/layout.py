@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +20,8 @@ MAX_COLUMNS, MAX_COVARIANCE_COLUMNS = 64, 32
 SAME_PLACE = 0.03  # in metres; E7 of one montage is not E7 of another
 OTHER_UNIT = 100  # units differ by 1,000, and heads by a few times
 _LEVEL_WINDOWS = 1024
+
+Values = TypeVar("Values", np.ndarray, Tensor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,7 @@ class Layout:
             centres.append(int(distances[centres].min(0).argmax()))
         return np.unique(distances[centres].argmin(0), return_inverse=True)[1]
 
-    def in_another_unit(self, amplitudes: np.ndarray) -> np.ndarray:
+    def in_another_unit(self, amplitudes: Values) -> Values:
         """Tell which amplitudes are too far from those of training to be in their unit."""
         low, usual, high = self.levels
         slack = OTHER_UNIT / 3  # a class may be much larger than the rest, as artifacts are
