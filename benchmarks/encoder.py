@@ -1,11 +1,13 @@
 """Speed of the encoder alone, on 5 s windows, beside the peer and the matrix-product limit.
 
-Usage: python benchmarks/encoder.py
+Usage: python benchmarks/encoder.py [PRECISION ...]
 
-On a GPU both sides run under bfloat16 autocast, for base and large, and are also timed compiled.
-A processor with bfloat16 arithmetic gets a second table under autocast.
+On the CPU, each precision that it has stands beside the peer's float32. On a GPU both sides run
+under bfloat16 autocast, for base and large, and are also timed compiled.
 """
 
+import os
+import sys
 from functools import partial
 
 import peer
@@ -24,7 +26,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import mne_luna
 from mne_luna.model.config import SIZES
 from mne_luna.model.layers import linear
-from mne_luna.runtime.devices import has_bfloat16
+from mne_luna.runtime.devices import REDUCED, has_arithmetic
 from mne_luna.runtime.passes import inference_batch_size
 from mne_luna.runtime.runner import Runner
 
@@ -38,15 +40,27 @@ def peer_batches(n_channels):
     return [size for size in (1, 2, 4, 8, 16, 32, 64, 128) if 128 <= size * n_channels < 3000]
 
 
-def compare(size, n_channels, n_windows, bfloat16):
+def runner_for(network, precision, engine, shape):
+    """Return a runner whose engine has started."""
+    os.environ["MNE_LUNA_ENGINE"] = engine
+    runner = Runner(network, DEVICE, precision)
+    runner.expect(*shape)
+    return runner
+
+
+def compare(size, n_channels, n_windows, precisions):
     """Print a row."""
     ours, theirs = mne_luna.Luna(SIZES[size]).to(DEVICE).eval(), peer.encoder(size)
     signals = torch.randn(n_windows, n_channels, 1280, device=DEVICE)
     positions = torch.randn(n_channels, 3, device=DEVICE)
-    x = torch.randn(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16 if bfloat16 else None)
+    x = torch.randn(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16 if ON_GPU else None)
     batches = signals.split(inference_batch_size(signals.shape, ours.config, DEVICE))
-    runner = Runner(ours, DEVICE, "bfloat16" if bfloat16 else "float32")
-    under = torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16)
+    runner = runner_for(ours, "auto", "torch", signals.shape)
+    runners = {"torch": runner} | {
+        precision: runner_for(ours, precision, "openvino", signals.shape)
+        for precision in precisions
+    }
+    under = torch.autocast(DEVICE.type, torch.bfloat16, enabled=ON_GPU)
     encode = under(partial(peer.encode, signals=signals, positions=positions))
     batch = best_setting(lambda n: encode(theirs, batch_size=n), peer_batches(n_channels))
     spread = map if ON_GPU else runner.on_cores
@@ -55,8 +69,8 @@ def compare(size, n_channels, n_windows, bfloat16):
         with runner.computing():
             return linear(x, x).shape
 
-    jobs = {
-        "ours": partial(encode_on_device, runner, signals, positions),
+    jobs = {k: partial(encode_on_device, one, signals, positions) for k, one in runners.items()}
+    jobs |= {
         "peer": partial(encode, theirs, batch_size=batch),
         "products": lambda: list(spread(product, range(N_PRODUCTS))),
     }
@@ -71,12 +85,9 @@ def compare(size, n_channels, n_windows, bfloat16):
     limit = flops / counter.get_total_flops()
     print_row(
         f"{size}, {n_channels}",
-        f"{rates['ours']:.0f}",
         f"{rates['peer']:.0f} ({batch})",
-        f"{rates['ours'] / rates['peer']:.2f}×",
-        f"{limit:.0f} at {flops / 1e9:.0f} GFLOP/s",
-        f"{limit / rates['peer']:.2f}×",
-        f"{rates['ours'] / limit:.0%}",
+        *(f"{rates[name] / rates['peer']:.2f}×" for name in runners),
+        f"{limit / rates['peer']:.2f}× at {flops / 1e9:.0f} GFLOP/s",
         ", ".join(f"{name} {rate:.0f}" for name, rate in rates.items() if "compiled" in name),
     )
 
@@ -84,12 +95,11 @@ def compare(size, n_channels, n_windows, bfloat16):
 if __name__ == "__main__":
     print_machine()
     cases = [("base", 22, 128), ("base", 64, 128), ("base", 256, 32)]
+    precisions = sys.argv[1:] or ["float32", *filter(has_arithmetic, REDUCED)]
     if ON_GPU:
-        cases = [(size, n, 2048) for size in ("base", "large") for n in (22, 64)]
-    for bfloat16 in [True] if ON_GPU else [False, True] if has_bfloat16() else [False]:
-        print(f"\n{'bfloat16' if bfloat16 else 'float32'}, in windows/s\n")
-        header = "ours", "peer (batch)", "ratio", "limit", "its ratio", "ours of it", ""
-        print_row("channels", *header, header=True)
-        with torch.inference_mode():
-            for case in cases:
-                compare(*case, bfloat16)
+        cases, precisions = [(size, n, 2048) for size in ("base", "large") for n in (22, 64)], []
+    header = "the peer's windows/s (batch)", "torch", *precisions, "limit", ""
+    print_row("channels", *header, header=True)
+    with torch.inference_mode():
+        for case in cases:
+            compare(*case, precisions)

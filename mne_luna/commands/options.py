@@ -56,7 +56,7 @@ def channel_options(*names: str, form: str = "VALUE") -> Decorator:
 
 def device_options(precision: str) -> Decorator:
     """Return the device and the precision."""
-    kinds = click.Choice(["auto", "float32", "bfloat16"])
+    kinds = click.Choice(["auto", "float32", "bfloat16", "int8"])
     about = "auto: bfloat16 on GPUs."
     return together(device_option, option("--precision", about, precision, type=kinds))
 

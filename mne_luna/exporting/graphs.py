@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,15 +20,26 @@ from ..utils.logs import holding_log_level
 from .operators import TRANSLATIONS, op
 
 
-def to_onnx(module: nn.Module, example: Tensor, output: str) -> ir.Model:
-    """Export a module from any number of windows of samples to one output of this name."""
+def to_onnx(
+    module: nn.Module,
+    example: Tensor,
+    names: Sequence[str],
+    free_axes: Sequence[str] = ("windows",),
+    *,
+    weights: bool = True,
+) -> ir.Model:
+    """Export a module of one input, whose first axes may have any length.
+
+    ``names`` are those of the input and the outputs. Without ``weights``, the module's become
+    further inputs.
+    """
     with _quiet(), torch.no_grad():
         program = torch.onnx.export(
             module.eval(),
             (example,),
-            input_names=["samples"],
-            output_names=[output],
-            dynamic_shapes=({0: "windows"},),
+            input_names=names[:1],
+            output_names=names[1:],
+            dynamic_shapes=(dict(enumerate(free_axes)),),
             opset_version=op.version,
             custom_translation_table=TRANSLATIONS,
             optimize=False,  # its rewriting takes a minute, and the runtime has its own
@@ -36,9 +47,14 @@ def to_onnx(module: nn.Module, example: Tensor, output: str) -> ir.Model:
             verbose=False,
         )
         assert program is not None
+        graph = program.model.graph
+        passes.RemoveUnusedNodesPass()(program.model)
+        for name in [] if weights else module.state_dict():
+            if value := graph.initializers.pop(name, None):
+                value.const_value = None
+                graph.inputs.append(value)
         optimizer.fold_constants(program.model)
         passes.RemoveUnusedNodesPass()(program.model)
-    graph = program.model.graph
     # The exporter's notes hold the paths of this machine's files.
     parts: list[Any] = [graph, *graph.all_nodes(), *graph.inputs, *graph.initializers.values()]
     for part in parts:

@@ -19,6 +19,9 @@ from .preparation import Preparation
 class WholeBatches(Runner):
     """Does not cut batches, since a graph does not know their size."""
 
+    def expect(self, n_windows: int, n_channels: int, n_samples: int) -> None:
+        """Start no engine, which could not be exported."""
+
     def encode(self, batch: Batch) -> Encoding:
         return self.network(batch.signals, batch.positions, None, batch.scales)
 

@@ -134,8 +134,9 @@ def _fill_in(
 
     def decode(batch: Batch) -> torch.Tensor:
         inputs = batch.signals, batch.positions, batch.mask, batch.name_rows[0]
-        return runner.network.reconstruct(*inputs)[0] * batch.scales[..., None]
+        return runner.encoder.reconstruct(*inputs)[0] * batch.scales[..., None]
 
+    runner.expect(len(pieces), len(rows), windows.n_samples)
     size = windows_per_pass((len(rows), windows.n_samples), runner.network.config, runner.device)
     for some, signals in runner.map(decode, chunks(np.arange(len(pieces)), size), windows.prepare):
         for i, guess in zip(some, windows.restored(some, signals), strict=True):

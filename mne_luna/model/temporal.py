@@ -22,20 +22,23 @@ class RotaryAttention(Attention):
         self.register_buffer("frequencies", torch.from_numpy(frequencies).float())
 
     def forward(self, x: Tensor) -> Tensor:
-        qkv = self.qkv(x).unflatten(-1, (3, self.n_heads, -1))
-        qk, v = qkv.split([2, 1], dim=2)
-        angles = torch.arange(x.shape[1], device=x.device)[:, None, None, None] * self.frequencies
-        q, k = _turned(qk.float().unflatten(-1, (-1, 2)), angles).to(v.dtype).unbind(2)
-        return self.attend(q, k, v.squeeze(2))
+        if torch.compiler.is_exporting():  # a graph would copy the thirds of one product
+            q, k, v = (self.project(x, which) for which in "qkv")
+        else:
+            q, k, v = self.qkv(x).unflatten(-1, (3, self.n_heads, -1)).unbind(2)
+        angles = torch.arange(x.shape[1], device=x.device)[:, None, None] * self.frequencies
+        return self.attend(_turned(q, angles), _turned(k, angles), v)
 
 
-def _turned(pairs: Tensor, angles: Tensor) -> Tensor:
-    """Rotate (..., n, 2) pairs, and return their (..., 2n) values in an order of its choice."""
+def _turned(x: Tensor, angles: Tensor) -> Tensor:
+    """Rotate the neighbouring pairs of (..., 2n) values by (..., n) angles."""
     cos, sin = angles.cos(), angles.sin()
-    if pairs.is_mps or torch.compiler.is_compiling():  # these lack some complex arithmetic
-        x, y = pairs.unbind(-1)
-        return torch.cat([x * cos - y * sin, x * sin + y * cos], -1)
-    return torch.view_as_real(torch.view_as_complex(pairs) * torch.complex(cos, sin)).flatten(-2)
+    if x.is_mps or torch.compiler.is_compiling():  # these lack some complex arithmetic
+        quarter = np.kron(np.eye(angles.shape[-1]), [[0, 1], [-1, 0]])
+        cos, sin = (torch.stack([each, each], -1).flatten(-2) for each in (cos, sin))
+        return (x * cos + x @ x.new_tensor(quarter) * sin).to(x.dtype)
+    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+    return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2).to(x.dtype)
 
 
 class TemporalBlock(nn.Module):

@@ -74,22 +74,22 @@ class SpectrumEmbedding(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.mlp = MLP(2 * N_BINS, 8 * N_BINS, width)
-        basis = np.fft.rfft(np.eye(PATCH_SAMPLES), axis=0)
-        fourier = torch.from_numpy(np.concatenate([basis.real, basis.imag])).float()
+        # It takes a patch's first sample, and how far each other one is from that. So a flat patch
+        # gives exact zeros, not rounding errors with random phases.
+        basis = np.fft.rfft(np.eye(PATCH_SAMPLES))
+        basis[0] = PATCH_SAMPLES * (np.arange(N_BINS) == 0)
+        fourier = torch.from_numpy(np.stack([basis.real, basis.imag])).float()
         self.register_buffer("fourier", fourier, persistent=False)
 
     def forward(self, patches: Tensor) -> Tensor:
         # The phase jumps at ±π, so this part stays in float32 at any precision.
         with in_float32(patches):
             samples = patches.flatten(0, 2)
-            # With its first sample taken out, a flat patch gives exact zeros, not
-            # rounding errors with random phases.
-            first = samples[:, :1]
-            spectrum = self.fourier @ (samples - first).T
-            spectrum[0] += PATCH_SAMPLES * first[:, 0]
-            real, imaginary = spectrum.add_(0.0).chunk(2)  # −0 + 0 is +0
-            features = torch.cat([real.hypot(imaginary), imaginary.atan2(real)])
-        return self.mlp(features.T).unflatten(0, patches.shape[:3])
+            is_later = (torch.arange(PATCH_SAMPLES, device=samples.device) > 0).float()
+            steps = samples.addcmul(samples[:, :1], is_later, value=-1)
+            real, imaginary = ((steps @ part).add_(0.0) for part in self.fourier)  # −0 + 0 is +0
+            features = torch.cat([real.hypot(imaginary), imaginary.atan2(real)], 1)
+        return self.mlp(features).unflatten(0, patches.shape[:3])
 
 
 class LocationEmbedding(nn.Module):

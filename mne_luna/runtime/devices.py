@@ -12,7 +12,9 @@ from torch.nn import functional as F
 from ..utils.checks import check_choice
 from ..utils.logs import warn
 
-PRECISIONS = ("float32", "bfloat16", "auto")
+# The instructions that make each worth having
+REDUCED = {"bfloat16": ("avx512_bf16", "amx_bf16", "bf16"), "int8": ("avx512_vnni", "avx_vnni")}
+PRECISIONS = ("float32", *REDUCED, "auto")
 
 
 def choose_device(device: str | torch.device, *, gpu: int | None = None) -> torch.device:
@@ -59,7 +61,7 @@ def _can_run_on_gpu(gpu: int | None) -> bool:
 
 
 def choose_precision(precision: str, device: torch.device) -> str:
-    """Return the precision to compute in: bfloat16 only where the hardware has it."""
+    """Return the precision to compute in: a reduced one only where the hardware has it."""
     check_choice("precision", precision, PRECISIONS)
     if precision == "float32" or (precision, device.type) == ("auto", "cpu"):
         return "float32"
@@ -67,19 +69,23 @@ def choose_precision(precision: str, device: torch.device) -> str:
         if precision != "auto":
             raise ValueError("device='mps' computes in float32 only. Leave out precision=.")
         return "float32"
-    if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    if device.type == "cpu":
+        native = has_arithmetic(precision)
+    elif precision == "int8":
+        raise ValueError("precision='int8' is for the CPU. On a GPU, pass precision='bfloat16'.")
     else:
-        native = has_bfloat16()
-    if precision == "bfloat16" and not native:
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    if precision == "auto":
+        return "bfloat16" if native else "float32"
+    if not native:
         warn(
-            f"This {device.type} has no bfloat16 arithmetic, so float32 is both faster and "
+            f"This {device.type} has no {precision} arithmetic, so float32 is both faster and "
             "more exact. Computing in float32."
         )
-    return "bfloat16" if native else "float32"
+    return precision if native else "float32"
 
 
-def best_cpu_engine() -> str:
+def best_cpu_kernel() -> str:
     """Return "onednn" where that multiplies faster than torch's MKL, which spurns AMD's AVX-512."""
     features = torch.cpu.get_capabilities()
     is_wide_amd = features.get("avx512_f") and "AMD" in features.get("cpu_name", "")
@@ -96,13 +102,12 @@ def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return image.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
-ENGINES = {"torch": F.linear, "onednn": onednn_linear}
+KERNELS = {"torch": F.linear, "onednn": onednn_linear}
 
 
-def has_bfloat16() -> bool:
-    """Whether the processor multiplies bfloat16 itself; emulation is slow."""
-    features = torch.cpu.get_capabilities()
-    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+def has_arithmetic(precision: str) -> bool:
+    """Whether the processor multiplies in a reduced precision itself; emulation is slow."""
+    return any(map(torch.cpu.get_capabilities().get, REDUCED[precision]))
 
 
 @cache

@@ -27,6 +27,7 @@ from ..utils.logs import progress_bar
 from ..windows import Windows
 from ..windows.batch import Batch, rebatch
 from . import devices
+from .engine import VARIABLE, Engine
 from .passes import inference_batch_size, windows_per_pass
 from .ranks import Ranks
 from .threads import Work, core_workers, map_ahead
@@ -59,7 +60,7 @@ class Runner:
         ranks: Ranks | None = None,
         *,
         batch_size: int | None = None,
-        engine: str | None = None,
+        kernel: str | None = None,
     ) -> None:
         check_count("batch_size", batch_size, optional=True)
         self.model, self.ranks, self.batch_size = model, ranks or Ranks(), batch_size
@@ -67,13 +68,15 @@ class Runner:
         self.device = devices.choose_device(device, gpu=own_gpu)
         self.precision = devices.choose_precision(precision, self.device)
         self.on_gpu, self._has_streams = self.device.type != "cpu", self.device.type == "cuda"
-        self.engine = engine or ("torch" if self.on_gpu else devices.best_cpu_engine())
+        self.kernel = kernel or ("torch" if self.on_gpu else devices.best_cpu_kernel())
+        name = "torch" if self.on_gpu else os.environ.get(VARIABLE) or "auto"
+        self._engine, self._n_alike = Engine(name, self.precision), 1
         self._stop: Event | None = None  # with several recordings: set once nobody waits any more
         devices.keep_freed_memory()
 
     def of(self, model: PathLike | Luna) -> "Runner":
         """Return a runner like this one for another network."""
-        return Runner(model, self.device, self.precision, self.ranks, engine=self.engine)
+        return Runner(model, self.device, self.precision, self.ranks, kernel=self.kernel)
 
     @cached_property
     def network(self) -> Luna:
@@ -98,15 +101,25 @@ class Runner:
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        """Compute at our precision and with our engine, in the current thread."""
+        """Compute at our precision and with our kernel, in the current thread."""
         kind = "cuda" if self._has_streams else "cpu"
         autocast = torch.autocast(kind, torch.bfloat16, self.precision == "bfloat16")
-        with autocast, setting(linear_kernel, devices.ENGINES[self.engine]):
+        with autocast, setting(linear_kernel, devices.KERNELS[self.kernel]):
             yield
+
+    @property
+    def encoder(self) -> Luna:
+        """The network to infer with, in which graphs stand in for the heavy parts if that pays."""
+        return self._engine.network or self.network
+
+    def expect(self, n_windows: int, n_channels: int, n_samples: int) -> None:
+        """Say how much is about to be encoded."""
+        n_alike, self._n_alike = self._n_alike, 1
+        self._engine.expect(self.network, (n_alike * n_windows, n_channels, n_samples))
 
     def encode(self, batch: Batch) -> Encoding:
         """Run the encoder, reading the channels of a few windows at a time to stay in the cache."""
-        network, signals = self.network, batch.signals
+        network, signals = self.encoder, batch.signals
         location, overview = network.survey(signals, batch.positions, None, batch.scales)
         size = windows_per_pass(signals.shape, network.config, self.device)
         pieces = signals.split(size), location.expand(len(signals), -1, -1).split(size)
@@ -125,6 +138,7 @@ class Runner:
         """Return the indices of a recording's usable windows, and the function's row for each."""
         shape = windows.n_planned, len(windows.channels), windows.n_samples
         size = self.batch_size or inference_batch_size(shape, self.network.config, self.device)
+        self.expect(len(windows), *shape[1:])
         is_long = self._stop is None and len(windows) > size
         bar = progress_bar(len(windows), "Running the model", "windows") if is_long else None
         rows, results, n_done = np.empty(len(windows), int), np.empty(0), 0
@@ -229,7 +243,7 @@ class Runner:
 
     def each_recording(self, function: Work, items: Iterable, n_items: int) -> Generator:
         """Map a function that calls :meth:`run`, with several recordings under way at once."""
-        self._stop = Event()
+        self._stop, self._n_alike = Event(), n_items  # the first stands for all
         if not self.on_gpu and n_items >= MANY_PER_CORE * torch.get_num_threads():
             return self.on_cores(function, items, stop=self._stop)
         return self.ahead(function, items, RECORDINGS_AHEAD[self.device.type], self._stop)

@@ -108,9 +108,9 @@ n_jobs : int | None
 device : "auto" | "cpu" | "cuda" | "cuda:N" | "mps"
     Where the model runs. "auto" takes CUDA if there is one; under ``torchrun``, each rank its own.
     "mps", the GPU of a Mac, is untested.
-precision : "float32" | "bfloat16" | "auto"
-    bfloat16 is faster and less exact; hardware without it computes in float32. "auto" is bfloat16
-    on a GPU.
+precision : "float32" | "bfloat16" | "int8" | "auto"
+    bfloat16 and int8 are faster and less exact; hardware without them computes in float32. int8 is
+    for the CPU, and does not apply to steps of training. "auto" is bfloat16 on a GPU.
 fname : path-like
     The file.
 resume : bool

@@ -107,7 +107,7 @@ def export(
         runner, head, epochs, windows = _for_estimator(model, stated, window, options)
     else:
         epochs = noise(described(source, options, highpass), window or DEFAULT_WINDOW)
-        runner, windows = WholeBatches(model, "cpu", engine="torch"), options.open(epochs)
+        runner, windows = WholeBatches(model, "cpu"), options.open(epochs)
         head = embedding_head(runner, windows, pool)
 
     metadata = {"format_version": FORMAT_VERSION, **head.metadata, "channels": epochs.ch_names}
@@ -118,7 +118,7 @@ def export(
     samples = epochs.get_data().astype(np.float32)
     logger.info("Building the graph, which may take a minute")
     pipeline = Pipeline(runner.network, head, epochs, windows)
-    built = to_onnx(pipeline, torch.from_numpy(samples[:2]), head.name)
+    built = to_onnx(pipeline, torch.from_numpy(samples[:2]), ["samples", head.name])
     if is_fitted and window is None:
         allow_closing_sample(built)
     graph = serialised(built, metadata)
@@ -162,7 +162,7 @@ def _for_estimator(
             f"the windows, and say so with highpass={error.edge:.3g}."
         ) from None
     conditions.check_electrodes(windows, allow_others=estimator.allow_other_electrodes)
-    runner = WholeBatches(estimator.model_, "cpu", engine="torch")
+    runner = WholeBatches(estimator.model_, "cpu")
     if predictor:
         return runner, prediction_head(runner, predictor, windows), epochs, windows
     return runner, embedding_head(runner, windows, estimator.n_segments_), epochs, windows

@@ -9,7 +9,7 @@ from typing import TextIO
 import torch
 
 from .. import __version__
-from ..runtime.devices import has_bfloat16
+from ..runtime.devices import REDUCED, has_arithmetic
 from ..runtime.weights import NAMES, expected_path
 from ..utils.logs import as_text
 
@@ -23,7 +23,7 @@ def sys_info(fid: TextIO | None = None) -> None:
         Where to print; by default, the standard output.
     """
     name = torch.cpu.get_capabilities().get("cpu_name", platform.machine())
-    abilities = [torch.backends.cpu.get_cpu_capability(), *["bfloat16"] * has_bfloat16()]
+    abilities = [torch.backends.cpu.get_cpu_capability(), *filter(has_arithmetic, REDUCED)]
     gpus = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
     rows = [
         ["platform", platform.platform()],

@@ -22,9 +22,9 @@ HUGE = pytest.mark.skipif("MNE_LUNA_TEST_HUGE" not in os.environ, reason="1.2 GB
 
 @pytest.fixture(params=["torch", "onednn", pytest.param("cuda", marks=CUDA)])
 def load(request, checkpoint):
-    """Load seeded models that run on each of the engines, whatever this processor is."""
-    device, engine = ("cuda", "torch") if request.param == "cuda" else ("cpu", request.param)
-    with Runner("mini", device, engine=engine).computing():
+    """Load seeded models that run on each of the kernels, whatever this processor is."""
+    device, kernel = ("cuda", "torch") if request.param == "cuda" else ("cpu", request.param)
+    with Runner("mini", device, kernel=kernel).computing():
         yield lambda *args: mne_luna.load_model(checkpoint(*args)).to(device)
 
 
@@ -48,6 +48,26 @@ def test_latent(load, case, size):
         in_pieces = Runner(model, signals.device).encode(batch).latent
         for latent in (model.encode(signals, positions), in_pieces):
             assert relative_error(latent, golden(case, "latent")) < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("size", "cases"),
+    [
+        ("base", ["stages", "tcp", "single", "dense"]),
+        ("large", ["large"]),
+        pytest.param("huge", ["huge"], marks=HUGE),
+    ],
+)
+def test_latent_of_the_graphs(checkpoint, monkeypatch, size, cases):
+    monkeypatch.setenv("MNE_LUNA_ENGINE", "openvino")
+    runner = Runner(checkpoint(size), "cpu")
+    runner.expect(1, 1, 40)
+    assert not list(runner.encoder.blocks.parameters())
+    for case in cases:
+        signals, positions = inputs(case, runner.network)
+        with torch.inference_mode():
+            latent = runner.encode(Batch(None, signals, None, positions, None)).latent
+        assert relative_error(latent, golden(case, "latent")) < TOLERANCE
 
 
 def test_long_window(load):

@@ -106,6 +106,8 @@ def extract(
     own = rows[min(ranks.rank, len(rows) - 1) :: ranks.size]  # each needs some, for their shapes
     for n_channels, some in windows.by_channel_count(own).items():
         shape = len(some), n_channels, windows.n_samples
+        if any(one.name == LUNA for one in sets):
+            runner.expect(*shape)
         batches += chunks(some, inference_batch_size(shape, runner.network.config, runner.device))
     done = runner.map(function, batches, windows.load)
     table = None

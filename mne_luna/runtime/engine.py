@@ -1,0 +1,182 @@
+"""Running the heavy parts of the encoder as graphs, on the CPU, once that pays.
+
+The graphs are exported from the network's own modules by ``recipes/graphs.py``. They hold no
+weights, and take any number of windows, channels and patches.
+"""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import NamedTuple
+from zipfile import ZipFile
+
+import torch
+from mne.utils import logger
+from torch import nn
+from xxhash import xxh3_128
+
+from ..model.config import PATCH_SAMPLES, SIZES, LunaConfig
+from ..model.luna import Luna
+from ..utils.checks import check_choice, listing
+from ..utils.logs import warn
+from . import openvino
+from .devices import has_arithmetic
+
+
+class Setting(NamedTuple):
+    """How graphs are compiled."""
+
+    precision: str
+    n_threads: int  # that may call them at once
+
+
+# The modules that have a graph, with the first axes of their input, which may have any length
+PARTS = {
+    "waveform": ["windows", "patches", "channels"],
+    "spectrum.mlp": ["tokens"],
+    "channel_attention": ["patches", "channels"],
+    "mixer": ["patches"],
+    "blocks": ["windows", "patches"],
+}
+IN_8_BITS = "blocks"  # the matrices of the others are too small to gain
+# How far the latent may be from torch's in float32, over its size
+TOLERANCES = {"float32": 1e-4, "bfloat16": 0.1, "int8": 0.1}
+VARIABLE = "MNE_LUNA_ENGINE"
+N_REMEMBERED = 3
+# Work that would gain less is left to torch, since even recognising the weights takes a moment.
+LEAST_SHARE = 0.02  # of the time to start
+
+
+def graphs_of(config: LunaConfig) -> Path:
+    """Return the file with the graphs for a size of network, which only the named sizes have."""
+    size = f"{config.patch_width}x{config.n_queries}x{config.depth}"
+    return Path(__file__).parents[1] / "data" / "graphs" / f"{size}.zip"
+
+
+def share_of_start(shape: Sequence[int], config: LunaConfig, setting: Setting) -> float:
+    """Estimate the time that graphs save on (windows, channels, samples), over that to start."""
+    n_windows, n_channels, n_samples = shape
+    width, n_weights = config.latent_width, 12 * config.depth * config.latent_width**2
+    microseconds = n_channels * config.patch_width / 90 + (config.depth + 2) * width / 140
+    microseconds += n_weights / 2e5 * (setting.precision != "float32")
+    saved = 1e-6 * microseconds * n_windows * n_samples / PATCH_SAMPLES / setting.n_threads
+    return saved / (0.4 + 0.025 * config.depth + 1e-8 * n_weights)
+
+
+class Engine:
+    """Gives one job the network to infer with: its own, or one in which graphs stand in."""
+
+    def __init__(self, name: str, precision: str) -> None:
+        check_choice(VARIABLE, name, ["auto", "torch", "openvino"])
+        if (name, precision) == ("torch", "int8"):
+            raise ValueError(f"precision='int8' needs OpenVINO. Unset {VARIABLE}.")
+        self._name = "openvino" if precision == "int8" else name
+        self._setting = Setting(precision, torch.get_num_threads())
+        self._share, self._lock = 0.0, Lock()
+        self._account: _Account | None = None
+        self.network: Luna | None = None  # once graphs are in use
+
+    def expect(self, network: Luna, shape: Sequence[int]) -> None:
+        """Note that (windows, channels, samples) are to be encoded, and start if that pays."""
+        with self._lock:
+            if self.network or self._name == "torch":
+                return
+            is_asked = self._name == "openvino"
+            self._share += 1 if is_asked else share_of_start(shape, network.config, self._setting)
+            if self._share < LEAST_SHARE:
+                return
+            if obstacle := None if self._account else _obstacle(network):
+                if is_asked:
+                    raise ValueError(
+                        f"OpenVINO, which precision='int8' and {VARIABLE}=openvino ask for, "
+                        f"cannot run {obstacle}. Leave those out."
+                    )
+                self._name = "torch"
+                return
+            self._account = self._account or _account_of(network, self._setting)
+            self.network = self._account.add(self._share, network, self._setting, must=is_asked)
+            self._share = 0
+
+
+class _Account:
+    """What some weights would have gained so far in this process; from then on, their graphs."""
+
+    def __init__(self) -> None:
+        self._share, self._parts, self._lock = 0.0, dict[str, nn.Module](), Lock()
+
+    def add(self, share: float, network: Luna, setting: Setting, *, must: bool) -> Luna | None:
+        with self._lock:
+            self._share += share
+            if not self._parts and (must or self._share >= 1):
+                try:
+                    self._parts = _started(network, setting)
+                except (ImportError, RuntimeError) as error:
+                    if must:
+                        raise
+                    warn(f"OpenVINO cannot run this model, so torch does, more slowly: {error}")
+                    self._share = -math.inf
+        return _with_parts(network, self._parts) if self._parts else None
+
+
+def _account_of(network: Luna, setting: Setting) -> _Account:
+    """Go by the values of the weights, which may be copies, or may have been changed in place."""
+    digest = xxh3_128()
+    for part in map(network.get_submodule, PARTS):
+        for tensor in part.state_dict().values():
+            digest.update(tensor.contiguous().numpy().data)
+    return _account(digest.digest(), setting)
+
+
+@lru_cache(N_REMEMBERED)
+def _account(weights: bytes, setting: Setting) -> _Account:
+    return _Account()
+
+
+def _obstacle(network: Luna) -> str | None:
+    """Say why graphs cannot stand in for a network's parts, if they cannot."""
+    if not graphs_of(network.config).exists():
+        return f"a network of another size than {listing(SIZES)}"
+    modules = (module for name in PARTS for module in network.get_submodule(name).modules())
+    if network.mask_token.dtype != torch.float32 or not all(map(_is_plain, modules)):
+        return "a network whose modules have been changed, or have hooks"
+    return None if openvino.is_usable() else "in a fork of a process that has used it"
+
+
+def _is_plain(module: nn.Module) -> bool:
+    """Whether a module is as we made it, and nobody watches it."""
+    is_ours = type(module).__module__.startswith(("mne_luna.model.", "torch.nn.modules."))
+    return is_ours and not (module._forward_hooks or module._forward_pre_hooks)
+
+
+def _started(network: Luna, setting: Setting) -> dict[str, nn.Module]:
+    """Compile the graphs with a network's weights, and check that they give its values."""
+    precision, n_threads = setting
+    logger.debug(f"Starting OpenVINO, in {precision}")
+    rounds = precision != "float32" and has_arithmetic("bfloat16")
+    parts: dict[str, nn.Module] = {}
+    with ZipFile(graphs_of(network.config)) as archive:
+        for name in PARTS:
+            graph, weights = archive.read(f"{name}.onnx"), network.get_submodule(name).state_dict()
+            is_int8 = (name, precision) == (IN_8_BITS, "int8")
+            parts[name] = openvino.Graph(graph, weights, n_threads, bfloat16=rounds, int8=is_int8)
+    _check(_with_parts(network, parts), network, TOLERANCES[precision])
+    return parts
+
+
+def _with_parts(network: Luna, parts: Mapping[str, nn.Module]) -> Luna:
+    """Return a network that shares the weights of this one, but has other modules."""
+    stand_ins = {id(network.get_submodule(name)): part for name, part in parts.items()}
+    return copy.deepcopy(network, stand_ins | {id(x): x for x in network.parameters()})
+
+
+def _check(ours: Luna, network: Luna, tolerance: float) -> None:
+    generator = torch.Generator().manual_seed(0)
+    signals = torch.randn(3, 4, 7 * PATCH_SAMPLES, generator=generator, dtype=torch.float32)
+    signals[0, 0], positions = 0, 0.05 * signals[1, :, :3]
+    with torch.inference_mode(), torch.autocast("cpu", enabled=False):
+        found, expected = (one.encode(signals, positions) for one in (ours, network))
+    if not (error := float((found - expected).norm() / expected.norm())) <= tolerance:
+        raise RuntimeError(f"its values differ from torch's by {error:.1e}")

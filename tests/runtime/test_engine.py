@@ -1,0 +1,133 @@
+"""The graphs that stand in for torch on the CPU. Their parity is tested with the model's."""
+
+import os
+import subprocess
+import sys
+
+import mne
+import numpy as np
+import pytest
+import torch
+
+import mne_luna
+from mne_luna.model.config import SIZES
+from mne_luna.runtime.devices import has_arithmetic
+from mne_luna.runtime.engine import graphs_of
+
+from ..helpers import TEN_TWENTY, epochs_of, relative_error, simulate
+
+RAW = simulate(TEN_TWENTY)
+
+
+def needs(precision):
+    return pytest.mark.skipif(not has_arithmetic(precision), reason=f"needs {precision} arithmetic")
+
+
+@pytest.fixture
+def embed(monkeypatch):
+    def embed(engine, inst, model="mini", **options):
+        monkeypatch.setenv("MNE_LUNA_ENGINE", engine)
+        return mne_luna.embed(inst, model, device="cpu", **options).data
+
+    return embed
+
+
+@pytest.mark.parametrize(("n_channels", "seconds"), [(1, 0.3), (19, 1), (5, 10)])
+def test_one_set_of_graphs_serves_any_shape(embed, n_channels, seconds):
+    epochs = epochs_of(RAW.copy().pick(range(n_channels)), seconds)
+    found, expected = (embed(engine, epochs, pool=None) for engine in ("openvino", "torch"))
+    assert 0 < relative_error(found, expected) < 1e-5
+
+
+def test_each_named_size_has_graphs_without_weights():
+    assert all(graphs_of(config).stat().st_size < 100_000 for config in SIZES.values())
+
+
+def test_weights_that_change_in_place_are_noticed(embed):
+    model = mne_luna.load_model("mini")
+    before = embed("openvino", RAW, model)
+    model.blocks[1].mlp.fc2.weight.data *= 2  # which torch's own counter of changes misses
+    after = embed("openvino", RAW, model)
+    assert relative_error(after, embed("torch", RAW, model)) < 1e-5 < relative_error(after, before)
+
+
+def test_hooks_are_called_however_large_the_job(embed, monkeypatch):
+    monkeypatch.setattr("mne_luna.runtime.engine.share_of_start", lambda *_: 1)
+    model, seen = mne_luna.load_model("mini"), []
+    model.blocks[0].register_forward_hook(lambda module, inputs, x: seen.append(len(x)))
+    assert len(embed("auto", RAW, model)) == sum(seen)
+    with pytest.raises(ValueError, match="have hooks"):
+        embed("openvino", RAW, model)
+
+
+def test_graphs_that_give_other_values_are_not_used(embed, monkeypatch):
+    monkeypatch.setattr("mne_luna.runtime.engine.share_of_start", lambda *_: 1)
+    model = mne_luna.load_model("mini")
+    model.blocks[0].norm1.eps, model.blocks[0].norm1.bias.data[0] = 10, 0.5
+    with pytest.warns(RuntimeWarning, match="values differ from torch's"):
+        assert (embed("auto", RAW, model) == embed("torch", RAW, model)).all()
+
+
+def test_what_cannot_be_had_is_named(embed, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx_vnni": True})
+    with pytest.raises(ValueError, match="another size than 'mini', 'base'"):
+        embed("auto", RAW, tiny, precision="int8")
+    with pytest.raises(ValueError, match="Unset MNE_LUNA_ENGINE"):
+        embed("torch", RAW, precision="int8")
+    with pytest.raises(ValueError, match="MNE_LUNA_ENGINE must be"):
+        embed("onnx", RAW)
+    with pytest.raises(ValueError, match="cannot train"):
+        mne_luna.pretrain([RAW], tmp_path / "run", size="mini", precision="int8")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+    with pytest.warns(RuntimeWarning, match="no int8 arithmetic"):
+        assert (embed("torch", RAW, precision="int8") == embed("torch", RAW)).all()
+
+
+@pytest.mark.parametrize(
+    ("precision", "seeded", "most"),
+    [
+        pytest.param("int8", False, 0.05, marks=needs("int8")),
+        pytest.param("bfloat16", True, 0.1, marks=needs("bfloat16")),
+    ],
+)
+def test_reduced_precision_on_real_eeg(embed, recordings, checkpoint, precision, seeded, most):
+    model = checkpoint() if seeded else "mini"
+    for pattern in ("**/Subject00_2.edf", "**/Subject03_1.edf", "**/S002R04.edf"):
+        raw = mne.io.read_raw(next(recordings.glob(pattern))).crop(0, 59)
+        exact, rough = (
+            embed("torch", raw, model),
+            embed("openvino", raw, model, precision=precision),
+        )
+        spread = np.linalg.norm(exact - exact.mean(0), axis=1).mean()
+        assert 1e-3 < np.linalg.norm(rough - exact, axis=1).max() / spread < most
+
+
+@needs("int8")
+def test_a_row_in_int8_does_not_depend_on_the_others(embed):
+    epochs = epochs_of(RAW, 1)
+    together, alone = (embed("auto", some, precision="int8")[0] for some in (epochs, epochs[0]))
+    assert relative_error(alone, together) < relative_error(alone, embed("torch", epochs[0])[0]) / 2
+
+
+SCRIPT = """
+import multiprocessing, sys
+import mne, numpy as np, torch, mne_luna
+torch.set_num_threads(2)
+names = mne.channels.make_standard_montage("biosemi64").ch_names
+x = np.random.default_rng(0).normal(size=(24, 64, 1280))
+epochs = mne.EpochsArray(x, mne.create_info(names, 256, "eeg"))
+def embed(): return mne_luna.embed(epochs, "mini", device="cpu").data
+first, n_calls = embed(), 1
+while "openvino" not in sys.modules and n_calls < 100:
+    last, n_calls = embed(), n_calls + 1
+assert 5 < n_calls < 100 and np.abs(last - first).max() < 1e-4
+if sys.platform == "linux":
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert np.abs(pool.apply(embed) - first).max() < 1e-4
+"""
+
+
+def test_a_loop_of_small_jobs_starts_it_in_time_without_telemetry_and_can_fork(tmp_path):
+    (tmp_path / "openvino_telemetry.py").write_text("raise SystemExit('telemetry')")
+    variables = os.environ | {"PYTHONPATH": str(tmp_path), "MNE_LUNA_ENGINE": ""}
+    subprocess.run([sys.executable, "-c", SCRIPT], check=True, env=variables, timeout=120)
