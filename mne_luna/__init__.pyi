@@ -13,7 +13,8 @@ from .inference.queries import QueryMaps as QueryMaps, query_maps as query_maps
 from .inference.reconstruction import reconstruct as reconstruct
 from .model.config import LunaConfig as LunaConfig
 from .model.luna import Luna as Luna
-from .runtime.weights import fetch_weights as fetch_weights, load_model as load_model
+from .runtime.networks import load_model as load_model
+from .runtime.weights import fetch_weights as fetch_weights
 from .windows.conditions import Conditions as Conditions
 from .workflows.check import Check as Check, check as check
 from .workflows.embed_files import embed_files as embed_files

@@ -1,11 +1,14 @@
 """The heads on the latent: reconstruction and classification."""
 
+from itertools import pairwise
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .config import PATCH_SAMPLES
 from .layers import MLP, Attention, Linear, SelfAttention, in_float32, learned_vectors
-from .pooling import pool_latent, segment_edges
+from .pooling import segment_edges
 
 N_NAME_ROWS = 90
 CLASSIFIER_DROPOUT = 0.15
@@ -89,3 +92,10 @@ class Readout(nn.Module):
         with in_float32(latent):
             means = pool_latent(latent.float(), segment_edges(self.n_segments, latent.shape[1]))
             return self.linear((means - self.centre) / self.spread)
+
+
+def pool_latent(latent: Tensor, edges: np.ndarray) -> Tensor:
+    """Concatenate the means of the segments: (B, S, H) to (B, segments·H)."""
+    if len(edges) > latent.shape[1]:
+        return latent.flatten(1)
+    return torch.cat([latent[:, a:b].mean(1) for a, b in pairwise(edges.tolist())], dim=1)

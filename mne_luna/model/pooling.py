@@ -1,9 +1,6 @@
-"""From a latent per patch to a row per window."""
-
-from itertools import pairwise
+"""The segments of time over which a latent is averaged."""
 
 import numpy as np
-import torch
 
 from ..utils.checks import check_choice, check_count
 
@@ -37,10 +34,3 @@ def count_segments(pool: str | int, n_patches: int, width: int) -> int:
         pool = min(AUTO_SEGMENTS, max(1, AUTO_FEATURES // width)) if pool == "auto" else 1
     check_count("pool", pool)
     return min(int(pool), n_patches)
-
-
-def pool_latent(latent: torch.Tensor, edges: np.ndarray) -> torch.Tensor:
-    """Concatenate the means of the segments: (B, S, H) to (B, segments·H)."""
-    if len(edges) > latent.shape[1]:
-        return latent.flatten(1)
-    return torch.cat([latent[:, a:b].mean(1) for a, b in pairwise(edges.tolist())], dim=1)

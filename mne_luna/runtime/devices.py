@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -103,6 +104,16 @@ def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 KERNELS = {"torch": F.linear, "onednn": onednn_linear}
+
+
+def through_spectrum_on(
+    device: torch.device, x: np.ndarray, size: int, response: np.ndarray, n_out: int
+) -> np.ndarray:
+    """Do the filter's transforms on a device; on a GPU, beside the model and not behind it."""
+    with torch.cuda.stream(torch.cuda.Stream(device)) if device.type == "cuda" else nullcontext():
+        rows, gains = (torch.from_numpy(each).to(device) for each in (x, response))
+        spectrum = torch.fft.rfft(rows, size)[:, : len(gains)] * gains
+        return torch.fft.irfft(spectrum, n_out, norm="forward").cpu().numpy()
 
 
 def has_arithmetic(precision: str) -> bool:

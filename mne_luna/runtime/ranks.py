@@ -1,16 +1,18 @@
 """The processes of one run: several under ``torchrun``, and otherwise one."""
 
+from __future__ import annotations
+
 import atexit
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
-import torch.distributed as dist
-from torch import nn
+if TYPE_CHECKING:  # a folder that is up to date is checked without torch
+    import torch
+    from torch import nn
 
 Value = TypeVar("Value")
 
@@ -31,7 +33,7 @@ class Ranks:
     meeting: Any = None
 
     @classmethod
-    def from_environment(cls) -> "Ranks":
+    def from_environment(cls) -> Ranks:
         """Read the variables that ``torchrun`` sets."""
         get = os.environ.get
         return cls(int(get("RANK", 0)), int(get("WORLD_SIZE", 1)), int(get("LOCAL_RANK", 0)))
@@ -44,6 +46,9 @@ class Ranks:
     @contextmanager
     def joined(self, device: torch.device) -> Iterator[None]:
         """Connect the ranks for the length of the block."""
+        import torch
+        import torch.distributed as dist
+
         if self.size == 1 and not (dist.is_available() and dist.is_torchelastic_launched()):
             yield
             return
@@ -67,21 +72,27 @@ class Ranks:
 
     def wrap(self, module: nn.Module) -> nn.Module:
         """Return a module whose gradients are averaged over the ranks."""
+        from torch.nn.parallel import DistributedDataParallel
+
         if self.size == 1:
             return module
-        return nn.parallel.DistributedDataParallel(
+        return DistributedDataParallel(
             module, process_group=self.group, gradient_as_bucket_view=True
         )
 
     def add_up(self, values: Sequence[float]) -> list[float]:
         """Return the sums of these numbers over the ranks."""
+        import torch
+
         sums = torch.tensor(values, dtype=torch.float64)
         if self.size > 1:
-            dist.all_reduce(sums, group=self.group)
+            torch.distributed.all_reduce(sums, group=self.group)
         return sums.tolist()
 
     def gather(self, value: Value) -> list[Value]:
         """Return every rank's value."""
+        import torch.distributed as dist
+
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value, group=self.meeting)
@@ -89,7 +100,11 @@ class Ranks:
 
     def on_first(self, work: Callable[[], Value]) -> Value:
         """Have the first rank alone do some work, and return its result to all."""
+        import torch
+
         box: list[Any] = [work() if self.is_first else None]
         if self.size > 1:
-            dist.broadcast_object_list(box, group=self.meeting, device=torch.device("cpu"))
+            torch.distributed.broadcast_object_list(
+                box, group=self.meeting, device=torch.device("cpu")
+            )
         return box[0]

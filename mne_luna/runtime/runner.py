@@ -17,9 +17,9 @@ import torch
 from torch import Tensor
 
 from ..model.checkpoint import weights_digest
+from ..model.heads import pool_latent
 from ..model.layers import linear_kernel
 from ..model.luna import Encoding, Luna
-from ..model.pooling import pool_latent
 from ..utils.checks import check_count
 from ..utils.files import PathLike
 from ..utils.helpers import own_cores, setting
@@ -28,10 +28,10 @@ from ..windows import Windows
 from ..windows.batch import Batch, rebatch
 from . import devices
 from .engine import VARIABLE, Engine
+from .networks import shared_model
 from .passes import inference_batch_size, windows_per_pass
 from .ranks import Ranks
 from .threads import Work, core_workers, map_ahead
-from .weights import shared_model
 
 # Blocks being prepared at once; each may take a few hundred MB. A GPU needs more to be kept busy.
 MAX_BLOCKS_AHEAD = {"cpu": 4, "cuda": 16, "mps": 8}
@@ -159,6 +159,8 @@ class Runner:
 
     def prepare(self, windows: Windows) -> Generator[Batch, None, None]:
         """Yield a recording's blocks, prepared on all cores."""
+        if self._has_streams:  # the transforms are most of filtering, and the card would wait
+            windows.transform = partial(devices.through_spectrum_on, self.device)
         most, n_threads = MAX_BLOCKS_AHEAD[self.device.type], torch.get_num_threads()
         if "LOCAL_WORLD_SIZE" in os.environ and (n_cores := own_cores()) > n_threads:
             # torchrun leaves torch one thread, but the rank's other cores can filter.

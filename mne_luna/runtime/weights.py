@@ -1,21 +1,16 @@
-"""Finding a model's weights: the released files, a path, or a model already loaded."""
+"""Finding the file of a model's weights, and fetching the released ones. It needs no torch."""
 
 import logging
 import os
-from functools import lru_cache
 from pathlib import Path
 
 import mne
 import pooch
-import torch
 from mne.utils import logger, verbose
 
-from ..model.checkpoint import read_checkpoint
-from ..model.config import RELEASED_SIZES
-from ..model.luna import Luna
 from ..utils.checks import check_choice, listing
 from ..utils.docs import fill_doc
-from ..utils.files import PathLike, atomic_write, file_stamp
+from ..utils.files import PathLike, atomic_write
 
 REVISION = "999c1af0fd6fbfb43ed47169c61fe9faa49cfe9f"
 TIMEOUT_SECONDS = 5, 30  # to connect, and for a stall
@@ -34,19 +29,6 @@ RELEASES = {
 }
 MINI = Path(__file__).parents[1] / "data" / "mini.safetensors"
 NAMES = ("mini", *RELEASES)
-
-
-@fill_doc
-@verbose
-def load_model(model: PathLike | Luna = "base", *, verbose: bool | str | int | None = None) -> Luna:
-    """Load a LUNA network; one that is loaded already is returned as it is.
-
-    Returns
-    -------
-    model : Luna
-        A new :class:`torch.nn.Module`, in eval mode on the CPU.
-    """
-    return model if isinstance(model, Luna) else read_checkpoint(find_weights(model), Luna)[0]
 
 
 @fill_doc
@@ -88,17 +70,10 @@ def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None
     return path
 
 
-def model_name(model: PathLike | Luna, *, short: bool = True) -> str:
+def model_name(model: object, *, short: bool = True) -> str:
     """Return a name for a ``model=`` argument; if ``short``, without its folder."""
-    name = "a loaded model" if isinstance(model, Luna) else str(model)
+    name = str(model) if isinstance(model, str | os.PathLike) else "a loaded model"
     return Path(name).name if short else name
-
-
-def stems_from_release(network: Luna) -> bool:
-    """Whether it has a released size, and its history does not begin with random weights."""
-    config, first = network.config, (network.history or [{}])[0]
-    shapes = [(c.patch_width, c.n_queries, c.depth) for c in (config, *RELEASED_SIZES.values())]
-    return shapes[0] in shapes[1:] and (first.get("job"), first.get("init")) != ("pretrain", None)
 
 
 def cache_folder() -> Path:
@@ -129,21 +104,6 @@ def find_weights(model: PathLike) -> Path:
             "one of those names or the path of a .safetensors checkpoint."
         )
     return path
-
-
-def shared_model(model: PathLike, device: torch.device) -> tuple[Luna, str]:
-    """Return a file's network, which nobody may change, and its SHA-256; both are remembered."""
-    path = expected_path(model)
-    path = path if path.is_file() else find_weights(model)
-    stamp = path.resolve(), *(file_stamp(path) or ())
-    return _load(model if isinstance(model, str) else path, stamp, device)
-
-
-@lru_cache(maxsize=3)
-def _load(model: str | Path, stamp: object, device: torch.device) -> tuple[Luna, str]:
-    checked = RELEASES.get(model) if isinstance(model, str) else None
-    network = load_model(model).to(device)
-    return network, checked or pooch.file_hash(str(expected_path(model)))
 
 
 def _download(url: str, path: Path, sha256: str) -> None:

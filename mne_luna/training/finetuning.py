@@ -18,6 +18,7 @@ from .task import Task
 
 HEADS = "norm", "classifier", "readout"
 SHIFT, NOISE = 0.02, 0.5
+LEAST_SHARE = 0.05  # of the learning rate; a slower stage would hardly move, and gets no gradients
 # When to ask whether training is getting anywhere: after this share of it, and so many steps
 VERDICT_SHARE, VERDICT_STEPS = 0.25, 30
 
@@ -49,7 +50,8 @@ class Finetuning(Task):
         self._plain = [copy.deepcopy(model)] if options.tune == "lora" else []
         last = 0 if isinstance(options.tune, str) else min(options.tune, model.config.depth)
         for name, parameter in model.named_parameters():
-            is_tuned = options.tune == "all" or self._depth_of(name) <= last
+            depth = self._depth_of(name)
+            is_tuned = self._decay**depth >= LEAST_SHARE if options.tune == "all" else depth <= last
             parameter.requires_grad_(is_tuned and name != "mask_token")
         for name, stage in model.named_children() if self._plain else ():
             if name not in HEADS:

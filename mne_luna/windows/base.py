@@ -13,7 +13,7 @@ from ..channels import plan_channels
 from ..model.config import PATCH_SAMPLES, PATCH_SECONDS, SFREQ, count_patches, remainder
 from ..utils.checks import listing
 from .batch import Batch, standardise
-from .filtering import get_filter
+from .filtering import Transform, get_filter, through_spectrum
 from .passband import held_band, plan_band
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ class Windows(ABC, Generic[Block]):
         own = held_band(inst, self.picks)
         edges, self.passband = plan_band(self.sfreq, own, options.passband, continuous=continuous)
         self.filter = get_filter(self.sfreq, info["line_freq"], edges, continuous=continuous)
+        self.transform: Transform = through_spectrum  # a runner may move that to its GPU
         what = "window" if continuous else "epoch"
         check_length(round(seconds * SFREQ), len(self.channels), what)
         self.n_recorded = round(seconds * SFREQ)  # the samples that are not filling

@@ -81,7 +81,7 @@ class EpochWindows(Windows[np.ndarray]):
             )
         length = round(self.n_recorded * self.sfreq / SFREQ)
         data, flat = self._derive(data, lambda x: find_flat(x[..., :length]))
-        signals = self.filter(data.reshape(-1, data.shape[-1]), 0, self.n_recorded)
+        signals = self.filter(data.reshape(-1, data.shape[-1]), 0, self.n_recorded, self.transform)
         return self._batch(block, signals.reshape(*flat.shape, -1), flat)
 
     def excerpt(self, picks: np.ndarray) -> np.ndarray:

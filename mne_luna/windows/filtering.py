@@ -1,6 +1,7 @@
 """Band-pass, notch and resampling to 256 Hz, in one pass through the frequency domain."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 
@@ -13,6 +14,13 @@ from .passband import Band
 
 MIN_SFREQ = 20.0
 _CACHED_SAMPLES = 2**19  # rows are transformed in groups that stay in the cache
+
+Transform = Callable[[np.ndarray, int, np.ndarray, int], np.ndarray]
+
+
+def through_spectrum(x: np.ndarray, size: int, response: np.ndarray, n_out: int) -> np.ndarray:
+    """Pad rows to ``size``, weigh their lowest bins, and resample that span to ``n_out``."""
+    return fft.irfft(_weighted(x, size, response), n_out, norm="forward")
 
 
 class Filter:
@@ -42,7 +50,9 @@ class Filter:
         period = self._ratio.numerator
         self._in_step = period <= 4 * sfreq and fft.next_fast_len(period) == period
 
-    def __call__(self, data: np.ndarray, start: float, n_out: int) -> np.ndarray:
+    def __call__(
+        self, data: np.ndarray, start: float, n_out: int, transform: Transform = through_spectrum
+    ) -> np.ndarray:
         """Return ``n_out`` float32 samples of each row, from input sample ``start`` on.
 
         Where the filter reaches past the ends of ``data``, they are extended by reflection.
@@ -61,9 +71,11 @@ class Filter:
                 x = np.pad(x - self._mains(x), ((0, 0), pad), "reflect", reflect_type="odd")
             elif any(pad):
                 x = _mirror_along_drift(x, pad, self.margin)
-            spectrum = fft.rfft(x, size)[:, : len(response)]
-            spectrum *= response
-            out[row : row + n_rows] = self._at_model_rate(spectrum, size, n_out)
+            if self._in_step:
+                found = transform(x, size, response, int(size / self._ratio))[:, :n_out]
+            else:
+                found = self._at_odd_rate(_weighted(x, size, response), size, n_out)
+            out[row : row + n_rows] = found
         return out
 
     def extent(self, n_in: int, start: float, n_out: int) -> tuple[slice, tuple[int, int], int]:
@@ -91,10 +103,7 @@ class Filter:
         period = self._ratio.numerator if self._in_step else 1
         return period * fft.next_fast_len(-(-n_samples // period), real=True)
 
-    def _at_model_rate(self, spectrum: np.ndarray, size: int, n_out: int) -> np.ndarray:
-        if self._in_step:
-            n_total = int(size / self._ratio)
-            return fft.irfft(spectrum, n_total, norm="forward")[:, :n_out]
+    def _at_odd_rate(self, spectrum: np.ndarray, size: int, n_out: int) -> np.ndarray:
         # The chirp-z transform sums the spectrum at any spacing, so odd rates do not drift.
         spectrum[:, 1:] *= 2
         return _chirp(spectrum.shape[1], n_out, self.sfreq / SFREQ / size)(spectrum).real
@@ -110,6 +119,12 @@ class Filter:
 def get_filter(sfreq: float, line_freq: float | None, edges: Band, *, continuous: bool) -> Filter:
     """Return a filter, designed only once."""
     return Filter(sfreq, line_freq, edges, continuous=continuous)
+
+
+def _weighted(x: np.ndarray, size: int, response: np.ndarray) -> np.ndarray:
+    spectrum = fft.rfft(x, size)[:, : len(response)]
+    spectrum *= response
+    return spectrum
 
 
 def _mirror_along_drift(x: np.ndarray, pad: tuple[int, int], reach: int) -> np.ndarray:

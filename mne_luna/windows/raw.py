@@ -108,7 +108,9 @@ class RawWindows(Windows[RawBlock]):
         data, flat = self._derive(data, lambda x: np.array([find_flat(x[:, a:b]) for a, b in ends]))
         starts = self._starts[rows]
         offsets = np.rint((starts - starts[0]) / self._ratio).astype(int)
-        filtered = self.filter(data, starts[0] - first, offsets[-1] + self.n_recorded)
+        filtered = self.filter(
+            data, starts[0] - first, offsets[-1] + self.n_recorded, self.transform
+        )
         alive = ~flat.all(1)
         views = np.lib.stride_tricks.sliding_window_view(filtered, self.n_recorded, axis=1)
         signals = np.ascontiguousarray(views.transpose(1, 0, 2)[offsets[alive]])

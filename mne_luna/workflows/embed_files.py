@@ -1,28 +1,25 @@
 """Embedding many recordings as one job."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from mne.utils import logger, verbose
 
 from ..channels import Montage, Picks
-from ..inference.embed import embed_windows
 from ..inference.embeddings import SUFFIX, Embeddings, read_embeddings
-from ..inference.queries import QueryMaps, attend_to_windows
 from ..io import Data, Filter, Selection
 from ..io.faults import UnusableError, reading_faults
 from ..io.recording import ENTITIES, Recording
 from ..model.config import count_patches, remainder
-from ..model.luna import Luna
 from ..model.pooling import Pool, segment_edges
-from ..runtime.runner import Runner
 from ..utils.checks import check_flag, check_span, listing
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike, read_sidecar
@@ -31,6 +28,13 @@ from ..windows import Instance, Windowing, Windows
 from ..windows.raw import RawWindows
 from .folder import REPORT
 from .results import Results, Write
+
+if TYPE_CHECKING:  # a run that finds everything up to date does without torch
+    import torch
+
+    from ..inference.queries import QueryMaps
+    from ..model.luna import Luna
+    from ..runtime.runner import Runner
 
 REPORTED_LAYOUTS = 3
 
@@ -95,13 +99,21 @@ def embed_files(
     if all(one.is_bids for one in selection.recordings):  # a file of epochs has its own length
         segment_edges(pool, count_patches(options.seconds))
     results = Results(selection, out, SUFFIX, overwrite)
-    runner = Runner(model, device, precision, results.folder.ranks, batch_size=batch_size)
     names = None if events is None else [str(name) for name in np.atleast_1d(events)]
-    settings = {"job": "embeddings", **options.describe(), "model_sha256": runner.digest}
+    settings = {"job": "embeddings", **options.describe()}
     settings |= {"step": step or options.seconds, "events": names, "event_column": event_column}
     settings |= {"tmin": tmin, "reject_by_annotation": reject_by_annotation, "pool": pool}
     if remainder(options.seconds):  # so never among the trimmed rows of 0.1.0
         settings["last_patch"] = "filled"
+    asked = {"device": str(device), "precision": precision, "batch_size": batch_size}
+    if not report and results.are_done(model, settings | asked):
+        return results.folder.path
+
+    from ..inference.embed import embed_windows
+    from ..runtime.runner import Runner
+
+    runner = Runner(model, device, precision, results.folder.ranks, batch_size=batch_size)
+    settings["model_sha256"] = runner.digest
 
     def open_windows(recording: Recording, inst: Instance) -> Windows:
         if names:
@@ -155,6 +167,8 @@ def _layouts(
     sidecars: dict[Recording, Any], open_windows: Callable[..., Windows], runner: Runner
 ) -> dict[str, QueryMaps]:
     """Return the queries on the start of one recording, for each of the commonest layouts."""
+    from ..inference.queries import attend_to_windows
+
     by_layout, found = defaultdict(list), {}
     for recording, about in sidecars.items():
         by_layout[tuple(about["Channels"]["ch_names"])].append(recording)

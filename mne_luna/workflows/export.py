@@ -22,8 +22,9 @@ from ..io import read_first
 from ..model.luna import Luna
 from ..model.pooling import Pool
 from ..runtime.devices import usual_torch_state
+from ..runtime.networks import stems_from_release
 from ..runtime.runner import Runner
-from ..runtime.weights import LICENCE, stems_from_release
+from ..runtime.weights import LICENCE
 from ..utils.checks import check_positive
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike, atomic_write, check_can_write

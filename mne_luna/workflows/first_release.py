@@ -6,7 +6,7 @@ from typing import Any
 
 from ..model.config import LunaConfig
 from ..model.luna import Luna
-from ..runtime.weights import load_model
+from ..runtime.networks import load_model
 from ..training.options import LUNA, FinetuningOptions
 from ..training.records import MODEL
 from .folder import OutputFolder

@@ -1,28 +1,32 @@
 """Applying a fitted model to many recordings as one job."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mne
 import numpy as np
-import torch
 from mne.utils import verbose
 
 from ..channels import Montage, Picks
-from ..decoding.estimators.kinds import read_estimator
-from ..decoding.estimators.supervised import SupervisedEstimator
-from ..decoding.predictor import Predictor
+from ..channels.montages import plain_montage
 from ..io import Data, Filter, Recording, Selection
 from ..io.tables import write_table
-from ..runtime.runner import Runner
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from ..windows import Instance, Windowing
 from .results import Compute, Results
+
+if TYPE_CHECKING:  # a run that finds everything up to date does without torch
+    import torch
+
+    from ..decoding.estimators.supervised import SupervisedEstimator
+    from ..decoding.predictor import Predictor
 
 SUFFIX = "_desc-luna_events.tsv"
 AS_TRAINED = "as trained"
@@ -75,6 +79,21 @@ def predict(
     out : Path
         The folder, with a ``*_desc-luna_events.tsv`` for each recording.
     """
+    selection = Selection(data, (subjects, sessions, tasks, acquisitions, runs))
+    results = Results(selection, out, SUFFIX, overwrite)
+    asked: dict[str, Any] = {
+        "picks": repr(picks) if isinstance(picks, slice) else picks,
+        "step": step,
+    }
+    asked |= {"montage": AS_TRAINED if _is_as_trained(montage) else plain_montage(montage)}
+    asked |= {"events": events, "event_column": event_column, "reject": reject_by_annotation}
+    if results.are_done(model, asked | {"device": str(device), "precision": precision}):
+        return results.folder.path
+
+    from ..decoding.estimators.kinds import read_estimator
+    from ..decoding.estimators.supervised import SupervisedEstimator
+    from ..runtime.runner import Runner
+
     estimator = read_estimator(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(estimator, SupervisedEstimator):
         raise ValueError(
@@ -88,12 +107,10 @@ def predict(
             raise ValueError("The model was trained around events. Name them with events=.")
     if names and step is not None:
         raise ValueError("step= is for regular windows, but these are cut at events.")
-    picks = estimator.picks if isinstance(picks, str) and picks == AS_TRAINED else picks
-    montage = estimator.montage if isinstance(montage, str) and montage == AS_TRAINED else montage
+    picks = estimator.picks if _is_as_trained(picks) else picks
+    montage = estimator.montage if _is_as_trained(montage) else montage
     duration = predictor.conditions.duration
     options = Windowing(picks, montage, None, duration, step, reject_by_annotation)
-    selection = Selection(data, (subjects, sessions, tasks, acquisitions, runs))
-    results = Results(selection, out, SUFFIX, overwrite)
     runner = Runner(network, device, precision, results.folder.ranks)
     settings = {"job": "predictions", **options.describe(), "model_sha256": runner.digest}
     settings |= {"step": step, "events": names, "event_column": event_column}
@@ -109,6 +126,10 @@ def predict(
 
     results.update(plan, settings, runner)
     return results.folder.path
+
+
+def _is_as_trained(value: object) -> bool:
+    return isinstance(value, str) and value == AS_TRAINED
 
 
 def _write(

@@ -18,8 +18,9 @@ from ..io import Data, Filter
 from ..model.config import DROPOUT, SFREQ, SIZES, LunaConfig
 from ..model.luna import Luna
 from ..runtime.devices import own_random_numbers, usual_torch_state
+from ..runtime.networks import load_model
 from ..runtime.runner import Runner
-from ..runtime.weights import load_model, model_name
+from ..runtime.weights import model_name
 from ..training.loop import Run
 from ..training.options import (
     CONTINUED_LEARNING_RATE,

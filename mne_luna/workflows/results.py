@@ -1,12 +1,15 @@
 """Jobs that write a result for each recording, and keep those up to date run by run."""
 
+from __future__ import annotations
+
+import hashlib
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
 from mne.utils import logger
 
 from .. import __version__
@@ -14,12 +17,14 @@ from ..io import Recording
 from ..io.bids import dataset_name
 from ..io.faults import UnusableError, reading_faults, skipping_faults
 from ..io.selection import Selection, attempt
-from ..runtime.runner import Runner
+from ..runtime.weights import expected_path
 from ..utils.files import (
     RESULT_PLACES,
     PathLike,
+    as_json,
     atomic_write,
     checksum,
+    file_stamp,
     read_sidecar,
     remove_leftovers,
     write_json,
@@ -27,6 +32,9 @@ from ..utils.files import (
 from ..utils.logs import holding_log_level, progress_bar
 from ..windows import Instance
 from .folder import DESCRIPTION, REPORT, SKIPPED, Contents, OutputFolder
+
+if TYPE_CHECKING:
+    from ..runtime.runner import Runner
 
 FORMAT_VERSION = 1
 
@@ -45,6 +53,7 @@ class Results:
         contents = Contents(DESCRIPTION, FORMAT_VERSION, work, (REPORT,), suffix)
         self.selection, self.suffix, owners = selection, suffix, dict[str, Recording]()
         self.folder = OutputFolder(out, contents, selection, not overwrite, overwrite)
+        self._request: str | None = None
         for one in selection.recordings:
             if (other := owners.setdefault(one.stem.casefold(), one)) is not one:
                 raise ValueError(
@@ -56,8 +65,24 @@ class Results:
         """Return the file of a recording's result."""
         return self.folder.path / f"{recording.stem}{self.suffix}"
 
+    def are_done(self, model: object, options: dict[str, Any]) -> bool:
+        """Whether just this was asked for last time, and nothing has changed. It needs no torch."""
+        if not isinstance(model, str | os.PathLike) or self.folder.ranks.size > 1:
+            return False
+        path, recordings = expected_path(model), self.selection.recordings
+        request = as_json([__version__, str(path.resolve()), file_stamp(path), options])
+        self._request = hashlib.sha256(repr(request).encode()).hexdigest()
+        if self.folder.earlier_settings().get("request") != self._request:
+            return False
+        with self.folder.claim({"request": self._request}):
+            if is_done := all(map(self._is_up_to_date, recordings)):
+                self._report(0, len(recordings))
+        return is_done
+
     def update(self, plan: Plan, settings: dict[str, Any], runner: Runner) -> None:
         """Make the results that are missing or outdated, sharing them among the ranks."""
+        import torch
+
         folder, selection, ranks = self.folder, self.selection, runner.ranks
         settings = {"suffix": self.suffix, **settings, "precision": runner.precision}
         with folder.claim(settings):
@@ -68,9 +93,11 @@ class Results:
                 done = {name: found for some in ranks.gather(made) for name, found in some.items()}
             selection.notes = {k: v for k, v in done.items() if isinstance(v, list)}
             selection.skipped |= {k: str(v) for k, v in done.items() if k not in selection.notes}
-            n_new, n_kept = len(selection.notes), len(selection.recordings) - len(done)
-            folder.report_skipped(n_new + n_kept)
-            logger.info(f"Wrote {n_new} results to {folder.path}; {n_kept} were up to date")
+            self._report(len(selection.notes), len(selection.recordings) - len(done))
+
+    def _report(self, n_new: int, n_kept: int) -> None:
+        self.folder.report_skipped(n_new + n_kept)
+        logger.info(f"Wrote {n_new} results to {self.folder.path}; {n_kept} were up to date")
 
     def _begin(self, plan: Plan, settings: dict[str, Any]) -> list[int]:
         """Record the settings, and return the indices of the recordings to do."""
@@ -93,7 +120,7 @@ class Results:
             "GeneratedBy": [{"Name": "mne-luna", "Version": __version__}],
             "SourceDatasets": sources,
         }
-        folder.begin(settings, description)
+        folder.begin(settings | {"request": self._request}, description)
         self._hide_from_validator()
         return pending
 

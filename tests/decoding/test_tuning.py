@@ -61,10 +61,11 @@ def test_lora_in_a_run_leaves_plain_files(tiny, tmp_path):
     assert again.metrics["settings"]["tune"] == "lora"
 
 
-def test_only_the_last_blocks():
+@pytest.mark.parametrize("options", [{"tune": 1}, {"layer_decay": 0.2}])
+def test_only_the_last_blocks(options):
     torch.manual_seed(0)
     model = mne_luna.Luna(mne_luna.LunaConfig(16, 2, 2))
-    fitted = LunaClassifier(model, tune=1, **QUICK).fit(TRAIN, Y).model_
+    fitted = LunaClassifier(model, **options, **QUICK).fit(TRAIN, Y).model_
     stages = {
         ".".join(name.split(".")[: 1 + ("blocks" in name)]) for name in changed(model, fitted)
     }

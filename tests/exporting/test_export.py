@@ -17,7 +17,7 @@ import mne_luna
 from mne_luna.commands.export import export as command
 from mne_luna.exporting.preparation import Preparation
 from mne_luna.model.config import RELEASED_SIZES
-from mne_luna.runtime.weights import stems_from_release
+from mne_luna.runtime.networks import stems_from_release
 from mne_luna.windows import Batch, Windowing
 
 from ..helpers import TEN_TWENTY, epochs_of, relative_error, simulate

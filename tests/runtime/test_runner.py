@@ -1,15 +1,19 @@
 import copy
 import threading
+from functools import partial
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given, strategies as st
 
 import mne_luna
+from mne_luna.runtime.devices import through_spectrum_on
 from mne_luna.runtime.runner import Runner
+from mne_luna.windows import Windowing
 from mne_luna.windows.batch import Batch, rebatch
 
-from ..helpers import relative_error, simulate
+from ..helpers import epochs_of, relative_error, simulate
 
 
 def batch_of(n_windows, n_channels, n_patches):
@@ -49,3 +53,16 @@ def test_only_the_runner_uses_threads_and_their_settings_stay(tiny):
     finally:
         torch.set_num_threads(before)
     assert len(threads) > 1 and seen == [3, 3]
+
+
+CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
+@pytest.mark.parametrize("sfreq", [100, 250, 256, 1000])
+def test_filtering_on_a_device_gives_the_same_windows(device, sfreq):
+    for inst in (raw := simulate(sfreq=sfreq), epochs_of(raw, 1)):
+        usual, moved = Windowing().open(inst), Windowing().open(inst)
+        moved.transform = partial(through_spectrum_on, torch.device(device))
+        expected, found = (Batch.joined([*one.batches()]).signals for one in (usual, moved))
+        assert 0 < relative_error(found, expected) < 1e-5

@@ -113,7 +113,7 @@ def test_a_file_put_by_hand_is_checked(server):
 def test_two_processes_at_once(server):
     server.mode = "together"  # neither gets the end of the file before both have its start
     script = (
-        "from mne_luna.runtime.weights import *;"
+        "from mne_luna.runtime.weights import RELEASES; from mne_luna import load_model;"
         f"RELEASES['base'] = {weights.RELEASES['base']!r}; load_model(verbose=False)"
     )
     processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(2)]

@@ -1,6 +1,8 @@
 import copy
 import json
 import shutil
+import subprocess
+import sys
 
 import mne
 import numpy as np
@@ -241,3 +243,29 @@ def test_the_machines_fault_is_not_taken_for_the_recordings(root, out, tiny):
     model.norm.register_forward_pre_hook(lambda _, x: torch.zeros(1))  # torch then raises
     with pytest.raises(RuntimeError, match="normalized_shape"):
         embed_files(root, out, model)
+
+
+def test_runs_that_find_everything_up_to_date_need_no_torch(root, out, tiny, tmp_path):
+    epochs, y = trials(names=TEN_TWENTY[:4])
+    clf = mne_luna.LunaClassifier(
+        tiny, features="luna", frozen=True, around_events=False, passband=(None, 40)
+    )
+    clf.fit(epochs, y).save(path := tmp_path / "model.safetensors")
+    embed_files(root, out, path)
+    mne_luna.predict(path, root, tmp_path / "scores")
+    script = (
+        "import sys, mne_luna; root, out, model, scores = sys.argv[1:];"
+        "mne_luna.embed_files(root, out, model); mne_luna.predict(model, root, scores);"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, root, out, path, tmp_path / "scores"], check=True)
+
+    with pytest.raises(ValueError, match="step was None and is now 2"):
+        mne_luna.predict(path, root, tmp_path / "scores", step=2)
+    clf.fit(epochs, 1 - y).save(path, overwrite=True)
+    for job in (
+        lambda: embed_files(root, out, path),
+        lambda: mne_luna.predict(path, root, tmp_path / "scores"),
+    ):
+        with pytest.raises(ValueError, match="model_sha256 was"):
+            job()
