@@ -41,7 +41,7 @@ Examples:
 @flag("--align", "Take out each subject's mean; for labels that vary within subjects.")
 @flag("--frozen", "Leave the network as it is; it then runs only once.")
 @setting("--pool", "LUNA's time segments: auto, mean or a number.", Defaults.pool)
-@setting("--tune", "What is trained: all, lora, or a number of last blocks.", Defaults.tune)
+@setting("--tune", "What is trained: auto, all, lora, or a number of last blocks.", Defaults.tune)
 @option("--learning-rate", "[default: 1e-4 for the released sizes, else 1e-3]", float)
 @option("--max-passes", "The length of the schedule.", Defaults.max_passes, type=float)
 @option("--patience", "Passes without progress before stopping.", Defaults.patience)

@@ -78,6 +78,7 @@ def embed_windows(runner: Runner, windows: Windows, pool: Pool, **provenance: An
             **windows.describe(),
             "pool": pool if pool in ("mean", None) else len(edges) - 1,
             **runner.describe(),
+            "engine": runner.engine,
             "versions": versions(),
         },
         annotations=None if windows.annotations is None else windows.annotations[rows],

@@ -110,10 +110,15 @@ def through_spectrum_on(
     device: torch.device, x: np.ndarray, size: int, response: np.ndarray, n_out: int
 ) -> np.ndarray:
     """Do the filter's transforms on a device; on a GPU, beside the model and not behind it."""
-    with torch.cuda.stream(torch.cuda.Stream(device)) if device.type == "cuda" else nullcontext():
+    with torch.cuda.stream(_side_stream(device)) if device.type == "cuda" else nullcontext():
         rows, gains = (torch.from_numpy(each).to(device) for each in (x, response))
         spectrum = torch.fft.rfft(rows, size)[:, : len(gains)] * gains
         return torch.fft.irfft(spectrum, n_out, norm="forward").cpu().numpy()
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)  # only one, since torch keeps freed memory for each
 
 
 def has_arithmetic(precision: str) -> bool:

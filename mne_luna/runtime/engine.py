@@ -47,16 +47,16 @@ TOLERANCES = {"float32": 1e-4, "bfloat16": 0.1, "int8": 0.1}
 VARIABLE = "MNE_LUNA_ENGINE"
 N_REMEMBERED = 3
 # Work that would gain less is left to torch, since even recognising the weights takes a moment.
-LEAST_SHARE = 0.02  # of the time to start
+LEAST_GAIN = 0.02
 
 
-def graphs_of(config: LunaConfig) -> Path:
+def graph_file(config: LunaConfig) -> Path:
     """Return the file with the graphs for a size of network, which only the named sizes have."""
     size = f"{config.patch_width}x{config.n_queries}x{config.depth}"
     return Path(__file__).parents[1] / "data" / "graphs" / f"{size}.zip"
 
 
-def share_of_start(shape: Sequence[int], config: LunaConfig, setting: Setting) -> float:
+def gain_on(shape: Sequence[int], config: LunaConfig, setting: Setting) -> float:
     """Estimate the time that graphs save on (windows, channels, samples), over that to start."""
     n_windows, n_channels, n_samples = shape
     width, n_weights = config.latent_width, 12 * config.depth * config.latent_width**2
@@ -75,9 +75,10 @@ class Engine:
             raise ValueError(f"precision='int8' needs OpenVINO. Unset {VARIABLE}.")
         self._name = "openvino" if precision == "int8" else name
         self._setting = Setting(precision, torch.get_num_threads())
-        self._share, self._lock = 0.0, Lock()
-        self._account: _Account | None = None
+        self._gain, self._lock = 0.0, Lock()
+        self._graphs: _Graphs | None = None
         self.network: Luna | None = None  # once graphs are in use
+        self.n_alike = 1  # how many pieces of work the next one stands for
 
     def expect(self, network: Luna, shape: Sequence[int]) -> None:
         """Note that (windows, channels, samples) are to be encoded, and start if that pays."""
@@ -85,10 +86,11 @@ class Engine:
             if self.network or self._name == "torch":
                 return
             is_asked = self._name == "openvino"
-            self._share += 1 if is_asked else share_of_start(shape, network.config, self._setting)
-            if self._share < LEAST_SHARE:
+            gain, self.n_alike = self.n_alike * gain_on(shape, network.config, self._setting), 1
+            self._gain += 1 if is_asked else gain
+            if self._gain < LEAST_GAIN:
                 return
-            if obstacle := None if self._account else _obstacle(network):
+            if obstacle := None if self._graphs else _obstacle(network):
                 if is_asked:
                     raise ValueError(
                         f"OpenVINO, which precision='int8' and {VARIABLE}=openvino ask for, "
@@ -96,51 +98,53 @@ class Engine:
                     )
                 self._name = "torch"
                 return
-            self._account = self._account or _account_of(network, self._setting)
-            self.network = self._account.add(self._share, network, self._setting, must=is_asked)
-            self._share = 0
+            self._graphs = self._graphs or _graphs_for(network, self._setting)
+            self.network = self._graphs.add(self._gain, network, self._setting, must=is_asked)
+            self._gain = 0
 
 
-class _Account:
-    """What some weights would have gained so far in this process; from then on, their graphs."""
+class _Graphs:
+    """The graphs of some weights, compiled once all jobs together would have gained by that."""
 
     def __init__(self) -> None:
-        self._share, self._parts, self._lock = 0.0, dict[str, nn.Module](), Lock()
+        self._gain, self._parts, self._lock = 0.0, dict[str, nn.Module](), Lock()
 
-    def add(self, share: float, network: Luna, setting: Setting, *, must: bool) -> Luna | None:
+    def add(self, gain: float, network: Luna, setting: Setting, *, must: bool) -> Luna | None:
         with self._lock:
-            self._share += share
-            if not self._parts and (must or self._share >= 1):
+            self._gain += gain
+            if not self._parts and (must or self._gain >= 1):
                 try:
                     self._parts = _started(network, setting)
-                except (ImportError, RuntimeError) as error:
+                except (ImportError, KeyError, RuntimeError) as error:
                     if must:
                         raise
                     warn(f"OpenVINO cannot run this model, so torch does, more slowly: {error}")
-                    self._share = -math.inf
+                    self._gain = -math.inf
         return _with_parts(network, self._parts) if self._parts else None
 
 
-def _account_of(network: Luna, setting: Setting) -> _Account:
-    """Go by the values of the weights, which may be copies, or may have been changed in place."""
+def _graphs_for(network: Luna, setting: Setting) -> _Graphs:
+    """Go by the parts' content, since they may be copies, or may have been changed in place."""
     digest = xxh3_128()
     for part in map(network.get_submodule, PARTS):
+        for module in part.modules():
+            plain = [item for item in vars(module).items() if not item[0].startswith("_")]
+            digest.update(repr([type(module), plain]).encode())
         for tensor in part.state_dict().values():
             digest.update(tensor.contiguous().numpy().data)
-    return _account(digest.digest(), setting)
+    return _remembered(digest.digest(), setting)
 
 
 @lru_cache(N_REMEMBERED)
-def _account(weights: bytes, setting: Setting) -> _Account:
-    return _Account()
+def _remembered(weights: bytes, setting: Setting) -> _Graphs:
+    return _Graphs()
 
 
 def _obstacle(network: Luna) -> str | None:
     """Say why graphs cannot stand in for a network's parts, if they cannot."""
-    if not graphs_of(network.config).exists():
+    if not graph_file(network.config).exists():
         return f"a network of another size than {listing(SIZES)}"
-    modules = (module for name in PARTS for module in network.get_submodule(name).modules())
-    if network.mask_token.dtype != torch.float32 or not all(map(_is_plain, modules)):
+    if network.mask_token.dtype != torch.float32 or not all(map(_is_plain, network.modules())):
         return "a network whose modules have been changed, or have hooks"
     return None if openvino.is_usable() else "in a fork of a process that has used it"
 
@@ -148,16 +152,18 @@ def _obstacle(network: Luna) -> str | None:
 def _is_plain(module: nn.Module) -> bool:
     """Whether a module is as we made it, and nobody watches it."""
     is_ours = type(module).__module__.startswith(("mne_luna.model.", "torch.nn.modules."))
-    return is_ours and not (module._forward_hooks or module._forward_pre_hooks)
+    is_watched = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    return is_ours and not is_watched
 
 
 def _started(network: Luna, setting: Setting) -> dict[str, nn.Module]:
     """Compile the graphs with a network's weights, and check that they give its values."""
     precision, n_threads = setting
     logger.debug(f"Starting OpenVINO, in {precision}")
+    # Unlike under torch's autocast, the queries' stage bears bfloat16 here, as a test shows.
     rounds = precision != "float32" and has_arithmetic("bfloat16")
     parts: dict[str, nn.Module] = {}
-    with ZipFile(graphs_of(network.config)) as archive:
+    with ZipFile(graph_file(network.config)) as archive:
         for name in PARTS:
             graph, weights = archive.read(f"{name}.onnx"), network.get_submodule(name).state_dict()
             is_int8 = (name, precision) == (IN_8_BITS, "int8")

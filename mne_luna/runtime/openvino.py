@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from functools import cache
-from threading import local
+from threading import Lock, local
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +13,10 @@ import torch
 from torch import Tensor, nn
 
 LEAST_INT8_WIDTH = 128
+N_KERNELS = 200  # that a graph keeps; each new shape of input needs some, of up to a megabyte
+TELEMETRY = "openvino_telemetry"
+
+_importing = Lock()
 
 
 class Graph(nn.Module):
@@ -37,7 +41,7 @@ class Graph(nn.Module):
         if int8:
             _quantise(model)
         options = {"NUM_STREAMS": n_threads, "INFERENCE_NUM_THREADS": n_threads}
-        options |= {"ENABLE_CPU_PINNING": False}
+        options |= {"ENABLE_CPU_PINNING": False, "CPU_RUNTIME_CACHE_CAPACITY": N_KERNELS}
         hint = {"INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32"}
         self._compiled, self._own = core.compile_model(model, "CPU", options | hint), local()
 
@@ -57,14 +61,15 @@ def is_usable() -> bool:
 @cache
 def _library() -> ModuleType:
     """Import it without its telemetry package, which would report that to its makers."""
-    is_absent = "openvino_telemetry" not in sys.modules
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-    try:
-        import openvino
-        import openvino.passes
-    finally:
-        if is_absent:
-            del sys.modules["openvino_telemetry"]
+    with _importing:
+        own = {TELEMETRY: sys.modules[TELEMETRY]} if TELEMETRY in sys.modules else {}
+        sys.modules[TELEMETRY] = None  # type: ignore[assignment]
+        try:
+            import openvino
+            import openvino.passes
+        finally:
+            del sys.modules[TELEMETRY]
+            sys.modules.update(own)
     return openvino
 
 

@@ -65,12 +65,13 @@ class Runner:
         check_count("batch_size", batch_size, optional=True)
         self.model, self.ranks, self.batch_size = model, ranks or Ranks(), batch_size
         own_gpu = self.ranks.local_rank if self.ranks.size > 1 else None
+        device = "cpu" if (device, precision) == ("auto", "int8") else device
         self.device = devices.choose_device(device, gpu=own_gpu)
         self.precision = devices.choose_precision(precision, self.device)
         self.on_gpu, self._has_streams = self.device.type != "cpu", self.device.type == "cuda"
         self.kernel = kernel or ("torch" if self.on_gpu else devices.best_cpu_kernel())
         name = "torch" if self.on_gpu else os.environ.get(VARIABLE) or "auto"
-        self._engine, self._n_alike = Engine(name, self.precision), 1
+        self._engine = Engine(name, self.precision)
         self._stop: Event | None = None  # with several recordings: set once nobody waits any more
         devices.keep_freed_memory()
 
@@ -112,10 +113,14 @@ class Runner:
         """The network to infer with, in which graphs stand in for the heavy parts if that pays."""
         return self._engine.network or self.network
 
+    @property
+    def engine(self) -> str:
+        """What the heavy parts run in by now."""
+        return "openvino" if self._engine.network else "torch"
+
     def expect(self, n_windows: int, n_channels: int, n_samples: int) -> None:
         """Say how much is about to be encoded."""
-        n_alike, self._n_alike = self._n_alike, 1
-        self._engine.expect(self.network, (n_alike * n_windows, n_channels, n_samples))
+        self._engine.expect(self.network, (n_windows, n_channels, n_samples))
 
     def encode(self, batch: Batch) -> Encoding:
         """Run the encoder, reading the channels of a few windows at a time to stay in the cache."""
@@ -138,7 +143,7 @@ class Runner:
         """Return the indices of a recording's usable windows, and the function's row for each."""
         shape = windows.n_planned, len(windows.channels), windows.n_samples
         size = self.batch_size or inference_batch_size(shape, self.network.config, self.device)
-        self.expect(len(windows), *shape[1:])
+        self.expect(*shape)
         is_long = self._stop is None and len(windows) > size
         bar = progress_bar(len(windows), "Running the model", "windows") if is_long else None
         rows, results, n_done = np.empty(len(windows), int), np.empty(0), 0
@@ -245,7 +250,7 @@ class Runner:
 
     def each_recording(self, function: Work, items: Iterable, n_items: int) -> Generator:
         """Map a function that calls :meth:`run`, with several recordings under way at once."""
-        self._stop, self._n_alike = Event(), n_items  # the first stands for all
+        self._stop, self._engine.n_alike = Event(), n_items
         if not self.on_gpu and n_items >= MANY_PER_CORE * torch.get_num_threads():
             return self.on_cores(function, items, stop=self._stop)
         return self.ahead(function, items, RECORDINGS_AHEAD[self.device.type], self._stop)

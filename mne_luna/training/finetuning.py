@@ -48,10 +48,9 @@ class Finetuning(Task):
             self._weights[rows] = windows.weights(rows, balanced=bool(options.class_weight))
         # A list hides the copy from torch, which would take it for a part of the task.
         self._plain = [copy.deepcopy(model)] if options.tune == "lora" else []
-        last = 0 if isinstance(options.tune, str) else min(options.tune, model.config.depth)
+        last = self._last_depth(options.tune)
         for name, parameter in model.named_parameters():
-            depth = self._depth_of(name)
-            is_tuned = self._decay**depth >= LEAST_SHARE if options.tune == "all" else depth <= last
+            is_tuned = self._depth_of(name) <= last
             parameter.requires_grad_(is_tuned and name != "mask_token")
         for name, stage in model.named_children() if self._plain else ():
             if name not in HEADS:
@@ -84,6 +83,15 @@ class Finetuning(Task):
         halfway = min((progress.start_loss + self._rival) / 2, 0.98 * progress.start_loss)
         is_time = share_done >= VERDICT_SHARE and progress.step >= VERDICT_STEPS
         return is_time and (progress.best_loss or 0.0) > halfway
+
+    def _last_depth(self, tune: str | int) -> int:
+        """Return how far from the heads the network's own weights are trained."""
+        n_blocks = self.model.config.depth
+        if tune == "auto":
+            return sum(self._decay**depth >= LEAST_SHARE for depth in range(1, n_blocks + 2))
+        return (
+            {"all": n_blocks + 1, "lora": 0}[tune] if isinstance(tune, str) else min(tune, n_blocks)
+        )
 
     def _depth_of(self, name: str) -> int:
         """Return 0 for the heads, 1 for the last block, and so on."""

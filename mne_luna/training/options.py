@@ -87,7 +87,7 @@ class FinetuningOptions:
     align: bool = False
     frozen: bool = False
     pool: str | int = "auto"
-    tune: str | int = "all"
+    tune: str | int = "auto"
     learning_rate: float | None = None
     max_passes: float = 10
     patience: int = 5
@@ -114,9 +114,11 @@ class FinetuningOptions:
             check_choice("pool", self.pool, ["auto", "mean"])
         else:
             check_count("pool", self.pool)
-        if self.tune not in ("all", "lora", *range(257)) or isinstance(self.tune, bool | float):
+        if self.tune not in ("auto", "all", "lora", *range(257)) or isinstance(
+            self.tune, bool | float
+        ):
             raise ValueError(
-                f"tune must be 'all', 'lora' or a number of blocks, got {self.tune!r}."
+                f"tune must be 'auto', 'all', 'lora' or a number of blocks, got {self.tune!r}."
             )
         check_count("min_channels", self.min_channels, optional=True)
         for name in ("layer_decay", "drop_path"):

@@ -75,9 +75,10 @@ permutations : int
     How often to fit again, with the network frozen, to permuted labels, for a p-value.
 frozen : bool
     Whether to leave the network as it is, so that it runs only once.
-tune : "all" | "lora" | int
-    What fine-tuning trains besides the heads: the whole network, low-rank adapters that are then
-    merged into it, or so many of the last blocks.
+tune : "auto" | "all" | "lora" | int
+    What fine-tuning trains besides the heads: the stages that ``layer_decay`` leaves at least a
+    twentieth of the learning rate, the whole network, low-rank adapters that are then merged into
+    it, or so many of the last blocks.
 learning_rate : float | None
     The peak learning rate; by default the paper's 1e-4 for the released sizes, and 1e-3 for smaller
     networks and for LoRA.

@@ -22,7 +22,7 @@ from ..model.config import count_patches, remainder
 from ..model.pooling import Pool, segment_edges
 from ..utils.checks import check_flag, check_span, listing
 from ..utils.docs import fill_doc
-from ..utils.files import PathLike, read_sidecar
+from ..utils.files import PathLike
 from ..utils.logs import warn
 from ..windows import Instance, Windowing, Windows
 from ..windows.raw import RawWindows
@@ -106,7 +106,8 @@ def embed_files(
     if remainder(options.seconds):  # so never among the trimmed rows of 0.1.0
         settings["last_patch"] = "filled"
     asked = {"device": str(device), "precision": precision, "batch_size": batch_size}
-    if not report and results.are_done(model, settings | asked):
+    if not report and results.finish_if_repeated(model, settings | asked):
+        _check_events(results, names)
         return results.folder.path
 
     from ..inference.embed import embed_windows
@@ -141,19 +142,22 @@ def embed_files(
         return partial(_write, emb)
 
     results.update(lambda r, inst: partial(compute, r, open_windows(r, inst)), settings, runner)
-    if runner.ranks.is_first and (names or report):
-        sidecars = {r: s for r in selection.recordings if (s := read_sidecar(results.path(r)))}
-        found = {name for about in sidecars.values() for name in about["Events"]}
-        if absent := [name for name in names or () if name not in found]:
-            warn(f"No recording has a usable event named {listing(absent)}. Check events=.")
-        if report:
-            from .reporting.reports import write_embedding_report  # Matplotlib is slow to import
+    _check_events(results, names)
+    if runner.ranks.is_first and report:
+        from .reporting.reports import write_embedding_report  # Matplotlib is slow to import
 
-            path = results.folder.path
-            layouts = _layouts(sidecars, open_windows, runner.of(runner.network))
-            write_embedding_report(path / REPORT, read_embeddings(path), layouts, selection.skipped)
-            logger.info(f"Wrote {path / REPORT}")
+        path = results.folder.path
+        layouts = _layouts(results.sidecars(), open_windows, runner.of(runner.network))
+        write_embedding_report(path / REPORT, read_embeddings(path), layouts, selection.skipped)
+        logger.info(f"Wrote {path / REPORT}")
     return results.folder.path
+
+
+def _check_events(results: Results, names: list[str] | None) -> None:
+    if names and results.folder.ranks.is_first:
+        found = {name for about in results.sidecars().values() for name in about["Events"]}
+        if absent := [name for name in names if name not in found]:
+            warn(f"No recording has a usable event named {listing(absent)}. Check events=.")
 
 
 def _write(emb: Embeddings, path: Path) -> dict[str, Any]:

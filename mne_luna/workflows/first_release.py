@@ -35,5 +35,8 @@ def finetuning_options(options: FinetuningOptions, stored: Mapping[str, Any]) ->
         )
     unset = [name for name in usual.to_dict() if getattr(options, name) == getattr(usual, name)]
     return replace(
-        options, features=LUNA, **{name: stored[name] for name in unset if name in stored}
+        options,
+        features=LUNA,
+        tune="all",
+        **{name: stored[name] for name in unset if name in stored},
     )

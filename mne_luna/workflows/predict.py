@@ -87,7 +87,7 @@ def predict(
     }
     asked |= {"montage": AS_TRAINED if _is_as_trained(montage) else plain_montage(montage)}
     asked |= {"events": events, "event_column": event_column, "reject": reject_by_annotation}
-    if results.are_done(model, asked | {"device": str(device), "precision": precision}):
+    if results.finish_if_repeated(model, asked | {"device": str(device), "precision": precision}):
         return results.folder.path
 
     from ..decoding.estimators.kinds import read_estimator

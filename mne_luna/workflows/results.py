@@ -65,8 +65,13 @@ class Results:
         """Return the file of a recording's result."""
         return self.folder.path / f"{recording.stem}{self.suffix}"
 
-    def are_done(self, model: object, options: dict[str, Any]) -> bool:
-        """Whether just this was asked for last time, and nothing has changed. It needs no torch."""
+    def sidecars(self) -> dict[Recording, Any]:
+        """Return those of the recordings that have a result."""
+        found = {one: read_sidecar(self.path(one)) for one in self.selection.recordings}
+        return {one: about for one, about in found.items() if about}
+
+    def finish_if_repeated(self, model: object, options: dict[str, Any]) -> bool:
+        """Note a request. If it was the last one too and nothing has changed, end without torch."""
         if not isinstance(model, str | os.PathLike) or self.folder.ranks.size > 1:
             return False
         path, recordings = expected_path(model), self.selection.recordings

@@ -12,7 +12,7 @@ import torch
 import mne_luna
 from mne_luna.model.config import SIZES
 from mne_luna.runtime.devices import has_arithmetic
-from mne_luna.runtime.engine import graphs_of
+from mne_luna.runtime.engine import graph_file
 
 from ..helpers import TEN_TWENTY, epochs_of, relative_error, simulate
 
@@ -40,7 +40,7 @@ def test_one_set_of_graphs_serves_any_shape(embed, n_channels, seconds):
 
 
 def test_each_named_size_has_graphs_without_weights():
-    assert all(graphs_of(config).stat().st_size < 100_000 for config in SIZES.values())
+    assert all(graph_file(config).stat().st_size < 100_000 for config in SIZES.values())
 
 
 def test_weights_that_change_in_place_are_noticed(embed):
@@ -52,19 +52,27 @@ def test_weights_that_change_in_place_are_noticed(embed):
 
 
 def test_hooks_are_called_however_large_the_job(embed, monkeypatch):
-    monkeypatch.setattr("mne_luna.runtime.engine.share_of_start", lambda *_: 1)
+    monkeypatch.setattr("mne_luna.runtime.engine.gain_on", lambda *_: 1)
     model, seen = mne_luna.load_model("mini"), []
-    model.blocks[0].register_forward_hook(lambda module, inputs, x: seen.append(len(x)))
+    model.norm.register_forward_hook(lambda module, inputs, x: seen.append(len(x)))
     assert len(embed("auto", RAW, model)) == sum(seen)
     with pytest.raises(ValueError, match="have hooks"):
         embed("openvino", RAW, model)
 
 
-def test_graphs_that_give_other_values_are_not_used(embed, monkeypatch):
-    monkeypatch.setattr("mne_luna.runtime.engine.share_of_start", lambda *_: 1)
-    model = mne_luna.load_model("mini")
-    model.blocks[0].norm1.eps, model.blocks[0].norm1.bias.data[0] = 10, 0.5
-    with pytest.warns(RuntimeWarning, match="values differ from torch's"):
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: setattr(model.blocks[0].norm1, "eps", 10),
+        lambda model: model.blocks.append(torch.nn.Tanh()),
+        lambda model: model.blocks.pop(1),
+    ],
+)
+def test_graphs_that_give_other_values_are_not_used(embed, monkeypatch, change):
+    monkeypatch.setattr("mne_luna.runtime.engine.gain_on", lambda *_: 1)
+    embed("auto", RAW, model := mne_luna.load_model("mini"))
+    change(model)
+    with pytest.warns(RuntimeWarning, match="OpenVINO cannot run this model"):
         assert (embed("auto", RAW, model) == embed("torch", RAW, model)).all()
 
 
@@ -111,7 +119,7 @@ def test_a_row_in_int8_does_not_depend_on_the_others(embed):
 
 SCRIPT = """
 import multiprocessing, sys
-import mne, numpy as np, torch, mne_luna
+import mne, numpy as np, openvino_telemetry, torch, mne_luna
 torch.set_num_threads(2)
 names = mne.channels.make_standard_montage("biosemi64").ch_names
 x = np.random.default_rng(0).normal(size=(24, 64, 1280))
@@ -128,6 +136,8 @@ if sys.platform == "linux":
 
 
 def test_a_loop_of_small_jobs_starts_it_in_time_without_telemetry_and_can_fork(tmp_path):
-    (tmp_path / "openvino_telemetry.py").write_text("raise SystemExit('telemetry')")
+    (tmp_path / "openvino_telemetry").mkdir()
+    (tmp_path / "openvino_telemetry/__init__.py").touch()
+    (tmp_path / "openvino_telemetry/backend.py").write_text("raise SystemExit('telemetry')")
     variables = os.environ | {"PYTHONPATH": str(tmp_path), "MNE_LUNA_ENGINE": ""}
     subprocess.run([sys.executable, "-c", SCRIPT], check=True, env=variables, timeout=120)
