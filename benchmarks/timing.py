@@ -20,6 +20,7 @@ from mne_luna.windows.batch import Batch
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
+NAMES = mne.channels.make_standard_montage("colin27_1005").ch_names[:335]
 
 
 def seconds(job):
@@ -89,15 +90,12 @@ def run_process(*arguments, watch=lambda process: None):
 def write_root(root, n_recordings, duration=20, n_channels=19, sfreq=250):
     """Write a BIDS root of one recording for each subject, in which two labels take turns."""
     root.mkdir()
-    simulated_raw(n_channels, sfreq, duration).export(root / "one.edf", verbose="error")
-    content, first = (root / "one.edf").read_bytes(), 256 * (n_channels + 2)
-    (root / "one.edf").unlink()
     events = "".join(f"{t}\t5\t{'ab'[t % 2]}\n" for t in range(0, duration, 5))
     for index in range(n_recordings):
         stem = root / f"sub-{index}/eeg/sub-{index}_task-rest"
         stem.parent.mkdir(parents=True)
-        unique = index.to_bytes(2, "little")  # one sample, or they would count as copies
-        Path(f"{stem}_eeg.edf").write_bytes(content[:first] + unique + content[first + 2 :])
+        raw = simulated_raw(n_channels, sfreq, duration, seed=index)
+        raw.export(f"{stem}_eeg.edf", verbose="error")
         Path(f"{stem}_eeg.json").write_text('{"PowerLineFrequency": 50}')
         Path(f"{stem}_events.tsv").write_text(f"onset\tduration\ttrial_type\n{events}")
     return root
@@ -105,9 +103,8 @@ def write_root(root, n_recordings, duration=20, n_channels=19, sfreq=250):
 
 def simulated_raw(n_channels, sfreq, duration, seed=0):
     """Return noise on electrodes spread over the head."""
-    names = mne.channels.make_standard_montage("colin27_1005").ch_names[:335]
-    chosen = np.linspace(0, len(names) - 1, n_channels).astype(int)
-    info = mne.create_info([names[i] for i in chosen], sfreq, "eeg")
+    chosen = np.linspace(0, len(NAMES) - 1, n_channels).astype(int)
+    info = mne.create_info([NAMES[i] for i in chosen], sfreq, "eeg")
     info["line_freq"] = 50
     noise = np.random.default_rng(seed).standard_normal((n_channels, int(duration * sfreq)))
     return mne.io.RawArray(1e-5 * noise, info, verbose="error")

@@ -1,5 +1,7 @@
 """The group of commands, and how it reports mistakes."""
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -24,6 +26,9 @@ class Commands(click.Group):
     """Reports a user's mistake in a line, with options spelled as on the command line."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports make millions of lasting objects, which the collector would go over many times.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
 
         def show(message: object, *where: object, **more: object) -> None:

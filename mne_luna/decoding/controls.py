@@ -8,10 +8,14 @@ from scipy import sparse
 from ..dataset import Split, WindowSet
 
 
-def varying_setup(windows: WindowSet) -> list[str]:
-    """Return the aspects of the set-up in which the recordings differ."""
-    setups = [entry.setup for entry in windows.entries]
-    return [key for key in setups[0] if len({frozenset(one[key]) for one in setups}) > 1]
+def varying_setup(windows: WindowSet) -> dict[str, list[str]]:
+    """Return the aspects of the set-up in which the recordings differ, and what only some have."""
+    found = {}
+    for key in windows.entries[0].setup:
+        each = [set(entry.setup[key]) for entry in windows.entries]
+        if some := set.union(*each) - set.intersection(*each):
+            found[key] = sorted(some)
+    return found
 
 
 def from_setup(windows: WindowSet, split: Split) -> np.ndarray:

@@ -83,7 +83,9 @@ def fit(
         logits = _outputs_of(runner.of(tuned), windows, held, align=options.align)
         loss = float(validation.loss(logits))
         logger.info(f"LUNA's validation loss is {rival:.3f} frozen, and {loss:.3f} fine-tuned")
-        if _gain(logits, outputs[LUNA], validation) > 1:  # since luck picks the best step
+        # Luck picks the best step; all the more where each subject has just one label.
+        by_subject = _is_label_of_subjects(windows)
+        if _gain(logits, outputs[LUNA], validation, by_unit=by_subject) > (3 if by_subject else 1):
             fitted = _with_tuned(fitted, probes, truth, outputs | {LUNA: logits}, validation)
         else:
             tuned = None
@@ -118,11 +120,15 @@ def combine(sample: Sample, probes: Probes, truth: Truth, methods: Methods) -> C
 
 def check_alignment(windows: WindowSet, options: FinetuningOptions) -> None:
     """Refuse to take out each subject's mean if that is where the label is."""
-    if options.align and windows.label_is_constant_in(windows.subject).mean() > 0.5:
+    if options.align and _is_label_of_subjects(windows):
         raise ValueError(
             "align=True takes out what is constant in each subject, and so it would erase this "
             "label: most subjects have only one value of it. Leave align= out."
         )
+
+
+def _is_label_of_subjects(windows: WindowSet) -> bool:
+    return bool(windows.label_is_constant_in(windows.subject).mean() > 0.5)
 
 
 def _with_tuned(
@@ -185,9 +191,11 @@ def _train(run: Run) -> Luna:
     return model
 
 
-def _gain(outputs: Tensor, rival: Tensor, truth: Truth) -> float:
+def _gain(outputs: Tensor, rival: Tensor, truth: Truth, *, by_unit: bool = False) -> float:
     """Return by how many standard errors the loss is lower than the rival's."""
     blocks = np.array_split(np.arange(len(outputs)), min(N_BLOCKS, len(outputs)))
+    if by_unit:
+        blocks = [np.flatnonzero(truth.units == unit) for unit in np.unique(truth.units)]
     gains = [float(truth[b].loss(rival[b]) - truth[b].loss(outputs[b])) for b in blocks]
     error = np.std(gains) / np.sqrt(len(gains) - 1) if len(gains) > 1 else np.inf
     return float(np.mean(gains) / (error + 1e-12))

@@ -160,6 +160,7 @@ def test_alignment_takes_out_each_subjects_own_level(tiny, features, tmp_path):
     with pytest.raises(ValueError, match="Nothing says which subject"):
         clf.predict(X)
     pooled = frozen(tiny, features=features, align=True)
+    X[0].info["subject_info"] = {"his_id": "the first of those that were joined"}
     with pytest.raises(ValueError, match="Nothing says which subject"):
         pooled.fit(mne.concatenate_epochs(training[0]), *training[1:]).score(X[0], y[:20])
     with pytest.raises(ValueError, match="at least 8 windows of each, but one has 3"):
@@ -207,3 +208,11 @@ def test_losing_one_of_twenty_real_electrodes_moves_the_probabilities_little(rec
     with pytest.warns(RuntimeWarning, match="lack 1 of the 20"):
         each = [clf.predict_proba(unseen.copy().drop_channels(n)) for n in unseen.ch_names[:20]]
     assert np.abs(each - whole).mean() < 0.05 < whole[:, 0].std()
+
+
+def test_another_gain_is_warned_of(tiny):
+    X, y, who = subjects_with_their_own_gain(range(4))
+    clf = frozen(tiny, features="spectrum").fit(X, y, who)
+    for gain in (1 / 30, 30):
+        with pytest.warns(RuntimeWarning, match="times as large as those of training"):
+            clf.predict(X[0].copy().apply_function(lambda x, gain=gain: gain * x))

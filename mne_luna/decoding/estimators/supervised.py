@@ -244,8 +244,13 @@ class SupervisedEstimator(LunaEstimator):
         with mne.use_log_level(self.verbose):
             trials = Trials.of(X, self.info, self.tmin)
             if combination and combination.align:
-                required = len(trials.given) > 1 or "mixes_subjects" in self._labels
-                names = self._subjects(trials, groups, required=required)
+                if "mixes_subjects" in self._labels and groups is None and self.groups is None:
+                    # Nor does subject_info, which joined Epochs take from the first of them.
+                    raise ValueError(
+                        "Nothing says which subject each trial is of, and in training one Epochs "
+                        "held several. Pass groups=, or name a metadata column as groups=."
+                    )
+                names = self._subjects(trials, groups, required=len(trials.given) > 1)
                 subject = np.unique(names, return_inverse=True)[1][np.argsort(trials.order)]
             parts = self._open_new(trials, self.conditions_)
             outputs = self.predictor_.run(runner, parts, subject)[1]

@@ -19,6 +19,7 @@ from ...windows import Batch
 MAX_COLUMNS, MAX_COVARIANCE_COLUMNS = 64, 32
 SAME_PLACE = 0.03  # in metres; E7 of one montage is not E7 of another
 OTHER_UNIT = 100  # units differ by 1,000, and heads by a few times
+OTHER_GAIN = 4  # times beyond the range of training, where linear models answer only one way
 _LEVEL_WINDOWS = 1024
 
 Values = TypeVar("Values", np.ndarray, Tensor)
@@ -121,6 +122,12 @@ class Layout:
                 "large as those of training, so they are probably in another unit. Scale them to "
                 "that of the training data (MNE expects volts), or fit a model with "
                 "features='luna', which takes any unit."
+            )
+        (low, usual, high), level = self.levels, float(_median(amplitudes, 0))
+        if not low / OTHER_GAIN <= level <= high * OTHER_GAIN:
+            warn(
+                f"These signals are {level / usual:.2g} times as large as those of training, so "
+                "the answers may be far off. Check their gain, or fit with features='luna'."
             )
         if odd.any():
             warn(

@@ -13,6 +13,7 @@ from ...decoding.metrics import MIN_UNITS, Bootstrap, unit_means
 from ...decoding.validation import ALL, CHANCE, SETUP, TOGETHER, CrossValidation, Predictions
 from ...runtime.weights import model_name
 from ...training.options import LUNA
+from ...utils.checks import listing
 from ...utils.files import as_json
 from ...utils.logs import versions, warn
 
@@ -126,14 +127,17 @@ def findings(metrics: dict[str, Any]) -> list[str]:
     if (added := metrics.get("luna_added")) and added["value"] is not None:
         line = f"LUNA added {added['value']:+z.3f} to the {words(added['metric'])}"
         line += " of the standard features"
-        if interval := added["interval"]:
+        if (interval := added["interval"]) and interval[0] == interval[1] == 0:
+            line += f": it changed the score for none of the {_resampled(metrics)}"
+        elif interval:
             line += " (95 % interval {:+z.3f} to {:+z.3f}".format(*interval)
             line += f" over {_resampled(metrics)})"
             line += ", which cannot be told from nothing" * (interval[0] <= 0 <= interval[1])
         lines.append(f"{line}.")
     if test := metrics.get("permutations"):
+        level = test["level"].replace("windows", "trials or stretches of time")
         lines.append(
-            f"p = {test['p']:.3g}, from {test['n']} permutations of the labels of {test['level']}. "
+            f"p = {test['p']:.3g}, from {test['n']} permutations of the labels of {level}. "
             f"With the network frozen, the decoder scored {test['score']:.3f} on the true labels, "
             f"and {np.mean(test['scores']):.3f} on the permuted ones."
         )
@@ -148,16 +152,17 @@ def _settings(validation: CrossValidation) -> dict[str, Any]:
 
 
 def _confound(
-    aspects: list[str], bootstrap: Bootstrap, setup: np.ndarray, chance: np.ndarray
+    aspects: dict[str, list[str]], bootstrap: Bootstrap, setup: np.ndarray, chance: np.ndarray
 ) -> list[str]:
     """Warn if the set-up alone beats chance, by all of its interval."""
     gains = (setup - chance) * (-1 if bootstrap.main == "mae" else 1)
     if not (aspects and (bootstrap.summary(gains)["interval"] or gains)[0] > 1e-6):
         return []
+    details = "; ".join(f"{aspect} {listing(values)}" for aspect, values in aspects.items())
     note = (
         f"The set-up alone ({', '.join(aspects)}) predicts the label, with a "
         f"{words(bootstrap.main)} of {setup[0]:.2f}. The decoder may be telling amplifiers or "
-        "sites apart. Score it on recordings that share one set-up."
+        f"sites apart. Score it on recordings that share one set-up; these differ in {details}."
     )
     warn(note)
     return [note]
