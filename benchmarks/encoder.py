@@ -40,12 +40,10 @@ def peer_batches(n_channels):
     return [size for size in (1, 2, 4, 8, 16, 32, 64, 128) if 128 <= size * n_channels < 3000]
 
 
-def runner_for(network, precision, engine, shape):
-    """Return a runner whose engine has started."""
+def runner_for(network, precision, engine):
+    """Return a runner that keeps to one engine."""
     os.environ["MNE_LUNA_ENGINE"] = engine
-    runner = Runner(network, DEVICE, precision)
-    runner.expect(*shape)
-    return runner
+    return Runner(network, DEVICE, precision)
 
 
 def compare(size, n_channels, n_windows, precisions):
@@ -55,10 +53,9 @@ def compare(size, n_channels, n_windows, precisions):
     positions = torch.randn(n_channels, 3, device=DEVICE)
     x = torch.randn(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16 if ON_GPU else None)
     batches = signals.split(inference_batch_size(signals.shape, ours.config, DEVICE))
-    runner = runner_for(ours, "auto", "torch", signals.shape)
+    runner = runner_for(ours, "auto", "torch")
     runners = {"torch": runner} | {
-        precision: runner_for(ours, precision, "openvino", signals.shape)
-        for precision in precisions
+        precision: runner_for(ours, precision, "openvino") for precision in precisions
     }
     under = torch.autocast(DEVICE.type, torch.bfloat16, enabled=ON_GPU)
     encode = under(partial(peer.encode, signals=signals, positions=positions))
@@ -94,7 +91,7 @@ def compare(size, n_channels, n_windows, precisions):
 
 if __name__ == "__main__":
     print_machine()
-    cases = [("base", 22, 128), ("base", 64, 128), ("base", 256, 32)]
+    cases = [("base", 22, 96), ("base", 64, 96), ("base", 256, 24)]
     precisions = sys.argv[1:] or ["float32", *filter(has_arithmetic, REDUCED)]
     if ON_GPU:
         cases, precisions = [(size, n, 2048) for size in ("base", "large") for n in (22, 64)], []

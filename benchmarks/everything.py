@@ -38,6 +38,7 @@ from timing import (
 
 import mne_luna
 from mne_luna.model.config import SIZES
+from mne_luna.runtime.devices import REDUCED, has_arithmetic
 from mne_luna.runtime.runner import Runner
 from mne_luna.training.options import FEATURES
 
@@ -82,10 +83,10 @@ def best_filters(epochs):
     return partial(prepare, method=best_setting(lambda m: prepare(some, method=m), ["fir", "iir"]))
 
 
-def embed_raw(name, raw, size="base", **cutting):
-    """Compare on a Raw."""
-    ours, theirs = OURS, PEER
-    if size != "base":
+def embed_raw(name, raw, size="base", precision=PRECISION, **cutting):
+    """Compare on a Raw. The peer has no mini, and takes base in its place."""
+    ours, theirs = "mini" if size == "mini" else OURS, PEER
+    if size not in ("base", "mini"):
         ours, theirs = mne_luna.Luna(SIZES[size]).to(DEVICE).eval(), peer.encoder(size)
     positions = positions_of(raw.info)
     batch = best_batch(theirs, positions, 256 * cutting.get("window", 5))
@@ -93,7 +94,7 @@ def embed_raw(name, raw, size="base", **cutting):
     n_jobs = best_setting(prepare, [None, torch.get_num_threads()])
     compare(
         name,
-        partial(mne_luna.embed, raw, ours, precision=PRECISION, **cutting),
+        partial(mne_luna.embed, raw, ours, precision=precision, **cutting),
         lambda: peer.embed(theirs, prepare(n_jobs), positions, batch),
     )
 
@@ -124,7 +125,10 @@ def functions():
     embed_raw(
         "embed 5 min with a step of 1 s, 32 channels, 512 Hz", simulated_raw(32, 512, 300), step=1
     )
-    embed_raw("embed 10 min, 64 channels, 500 Hz", simulated_raw(64, 500, 600))
+    embed_raw("embed 10 min, 64 channels, 500 Hz", raw := simulated_raw(64, 500, 600))
+    for precision in [] if ON_GPU else [*filter(has_arithmetic, REDUCED)][-1:]:
+        embed_raw(f"the same in {precision}", raw, precision=precision)
+    embed_raw("the same with mini", raw, "mini")
     for size, minutes in (("base", 10), ("large", 4), ("huge", 1)):
         embed_raw(
             f"embed {minutes} min, 22 channels, 250 Hz, {size}",

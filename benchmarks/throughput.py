@@ -21,6 +21,7 @@ from timing import (
     interleave,
     print_machine,
     print_row,
+    seconds,
     simulated_raw,
     write_root,
 )
@@ -32,12 +33,12 @@ from mne_luna.runtime.runner import Runner
 PAPER_HOURS = 21_000
 
 
-def row(name, hours, seconds, alone):
+def row(name, hours, whole, alone):
     """Print a row."""
     cells = (
-        f"{hours / seconds:.3g}",
+        f"{hours / whole:.3g}",
         f"{hours / alone:.3g}",
-        f"{PAPER_HOURS * seconds / hours / 3600:.3g}",
+        f"{PAPER_HOURS * whole / hours / 3600:.3g}",
     )
     print_row(name, *cells)
 
@@ -55,6 +56,15 @@ def embedding(hours):
         {"whole": partial(mne_luna.embed, raw, model, precision=PRECISION), "alone": alone}, 3
     )
     row("embed(raw)", hours, t["whole"], t["alone"])
+
+
+def varied_shapes(n_recordings):
+    """Time recordings that all differ in channels and length, twice: the first pass makes plans."""
+    raws = [simulated_raw(16 + n, 250, 60 + 35 * n) for n in range(n_recordings)]
+    model = mne_luna.Luna(SIZES["base"]).to(DEVICE).eval()
+    embed = partial(mne_luna.embed, model=model, precision=PRECISION)
+    first, again = (seconds(lambda: [*map(embed, raws)]) for _ in range(2))
+    print(f"\n{n_recordings} recordings of as many shapes: {first:.2f} s, and again {again:.2f} s")
 
 
 def pretraining(folder, n_steps):
@@ -78,3 +88,4 @@ if __name__ == "__main__":
     embedding(8 if ON_GPU else 0.5)
     with tempfile.TemporaryDirectory() as folder:
         pretraining(Path(folder), 90 if ON_GPU else 20)
+    varied_shapes(24 if ON_GPU else 12)

@@ -51,6 +51,7 @@ def encode_on_device(runner, signals, positions):
         with torch.inference_mode(), runner.computing():
             return runner.encode(Batch(None, some, None, positions[None], None)).latent
 
+    runner.expect(*signals.shape)
     batches = signals.split(inference_batch_size(signals.shape, runner.network.config, DEVICE))
     return list((map if ON_GPU else runner.on_cores)(encode, batches))
 
