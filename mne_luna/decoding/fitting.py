@@ -29,6 +29,8 @@ from .stacking import Stack, Truth
 
 # With so many validation windows, those say how much a fine-tuned network should count.
 ENOUGH_TO_WEIGH = 200
+# A network soon tells its training subjects apart. So many others show if it learnt more than that.
+ENOUGH_SUBJECTS = 30
 N_BLOCKS = 16  # of neighbouring validation windows, which are not independent
 
 Methods = dict[str, Collection[str]]  # the sets of features in each stack
@@ -69,7 +71,9 @@ def fit(
     fitted = combine(sample, probes, truth, methods)
     network = partial(_with_heads, runner.network, probes.each.get(LUNA), truth.n_outputs)
     tuned, held = None, np.intersect1d(sample.rows, split.validation)
-    if LUNA in options.kinds and not options.frozen and len(held):
+    if reason := reason_not_to_tune(windows, held, options):
+        logger.info(reason)
+    elif options.tunes:
         if options.refit:
             outputs = {name: x[rows.searchsorted(held)] for name, x in probes.held_out.items()}
         else:
@@ -125,6 +129,22 @@ def check_alignment(windows: WindowSet, options: FinetuningOptions) -> None:
             "align=True takes out what is constant in each subject, and so it would erase this "
             "label: most subjects have only one value of it. Leave align= out."
         )
+
+
+def reason_not_to_tune(
+    windows: WindowSet, validation: np.ndarray, options: FinetuningOptions
+) -> str | None:
+    """Say why fine-tuning is left out though it was asked for, if it is."""
+    if not options.tunes:
+        return None
+    if not (n_subjects := len(np.unique(windows.subject[validation]))):
+        return "There were too few subjects for a validation set, so LUNA was not fine-tuned."
+    if options.tune == "auto" and n_subjects < ENOUGH_SUBJECTS and _is_label_of_subjects(windows):
+        return (
+            f"LUNA was not fine-tuned: for a label of subjects, it takes {ENOUGH_SUBJECTS} "
+            "validation subjects to tell whether that helps. tune='all' tries it anyway."
+        )
+    return None
 
 
 def _is_label_of_subjects(windows: WindowSet) -> bool:

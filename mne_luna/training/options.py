@@ -134,6 +134,11 @@ class FinetuningOptions:
         chosen = [self.features] if isinstance(self.features, str) else self.features
         return [name for name in FEATURES if name in chosen]
 
+    @property
+    def tunes(self) -> bool:
+        """Whether the network may be fine-tuned."""
+        return LUNA in self.kinds and not self.frozen
+
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that runs and estimators store, but for the seed."""
         names = "frozen", "pool", "learning_rate", "max_passes", "patience", "batch_size"

@@ -78,7 +78,8 @@ frozen : bool
 tune : "auto" | "all" | "lora" | int
     What fine-tuning trains besides the heads: the stages that ``layer_decay`` leaves at least a
     twentieth of the learning rate, the whole network, low-rank adapters that are then merged into
-    it, or so many of the last blocks.
+    it, or so many of the last blocks. "auto" trains nothing for a label of subjects, unless 30 of
+    them can be held out.
 learning_rate : float | None
     The peak learning rate; by default the paper's 1e-4 for the released sizes, and 1e-3 for smaller
     networks and for LoRA.

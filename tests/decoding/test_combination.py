@@ -213,6 +213,6 @@ def test_losing_one_of_twenty_real_electrodes_moves_the_probabilities_little(rec
 def test_another_gain_is_warned_of(tiny):
     X, y, who = subjects_with_their_own_gain(range(4))
     clf = frozen(tiny, features="spectrum").fit(X, y, who)
-    for gain in (1 / 30, 30):
+    for gain in (1 / 30, 60):  # training has 1 to 8
         with pytest.warns(RuntimeWarning, match="times as large as those of training"):
             clf.predict(X[0].copy().apply_function(lambda x, gain=gain: gain * x))

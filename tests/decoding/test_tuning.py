@@ -118,3 +118,11 @@ def test_the_seed_decides_the_result(tiny):
         return clf.fit(TRAIN, Y).log_["loss"][1:]
 
     assert (losses(1) == losses(1)).all() and (losses(1) != losses(2)).any()
+
+
+def test_a_label_of_few_subjects_is_fine_tuned_only_on_request(tiny):
+    who, options = 2 * (np.arange(len(Y)) * 5 // len(Y)) + Y, {"features": "luna", "max_passes": 1}
+    found = mne_luna.evaluate(LunaClassifier(tiny, **options), TRAIN, Y, who, folds=2)
+    assert "takes 30 validation subjects" in repr(found)
+    assert LunaClassifier(tiny, **options).fit(TRAIN, Y, who).log_ is None
+    assert len(LunaClassifier(tiny, tune="all", **options).fit(TRAIN, Y, who).log_) > 1

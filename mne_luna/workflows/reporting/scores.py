@@ -8,11 +8,10 @@ import numpy as np
 
 from ...decoding.combination import COMBINED
 from ...decoding.controls import label_level, varying_setup
-from ...decoding.fitting import Fitted
+from ...decoding.fitting import Fitted, reason_not_to_tune
 from ...decoding.metrics import MIN_UNITS, Bootstrap, unit_means
 from ...decoding.validation import ALL, CHANCE, SETUP, TOGETHER, CrossValidation, Predictions
 from ...runtime.weights import model_name
-from ...training.options import LUNA
 from ...utils.checks import listing
 from ...utils.files import as_json
 from ...utils.logs import versions, warn
@@ -169,10 +168,10 @@ def _confound(
 
 
 def _on_tuning(validation: CrossValidation, fits: Sequence[Fitted]) -> list[str]:
-    if validation.options.frozen or LUNA not in validation.options.kinds:
-        return []
-    if not any(len(split.validation) for split in validation.splits):
-        return ["There were too few subjects for a validation set, so LUNA was not fine-tuned."]
+    windows, options = validation.windows, validation.options
+    reasons = [reason_not_to_tune(windows, one.validation, options) for one in validation.splits]
+    if all(reasons) or not options.tunes:
+        return [*filter(None, reasons[:1])]
     n_tuned = sum(one.predictor.is_tuned for one in fits)
     return [
         f"Fine-tuning helped on validation data, and was kept, in {n_tuned} of {len(fits)} fits."
