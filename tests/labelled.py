@@ -2,14 +2,14 @@
 
 import csv
 import zlib
+from unittest import mock
 
 import edfio
 import mne
 import numpy as np
-import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from mne_luna import finetune
+from mne_luna.training.optimizers import AdamW
 
 from .bids import recording
 from .helpers import TEN_TWENTY
@@ -84,6 +84,5 @@ def score(evaluation, metric="balanced_accuracy", method="combined", level="wind
 
 def after_each_step(hook):
     """Call the hook with the optimiser of the training loop, for the length of a with block."""
-    return register_optimizer_step_post_hook(
-        lambda optimizer, *_: hook(optimizer) if isinstance(optimizer, torch.optim.AdamW) else None
-    )
+    step = AdamW.step
+    return mock.patch.object(AdamW, "step", lambda optimizer: (step(optimizer), hook(optimizer)))

@@ -16,6 +16,7 @@ from .noise import normal_like
 
 N_BINS = PATCH_SAMPLES // 2 + 1
 POSITION_JITTER = 0.02
+ABOVE_ROUNDING = 1e-3
 
 
 def cut_patches(signals: Tensor) -> Tensor:
@@ -88,6 +89,11 @@ class SpectrumEmbedding(nn.Module):
             is_later = (torch.arange(PATCH_SAMPLES, device=samples.device) > 0).float()
             steps = samples.addcmul(samples[:, :1], is_later, value=-1)
             real, imaginary = ((steps @ part).add_(0.0) for part in self.fourier)  # −0 + 0 is +0
+            # A z-scored window of one patch sums to a rounding error, whose sign would set a phase.
+            real[:, 0] += ABOVE_ROUNDING * (1 // patches.shape[1])
+            if real.requires_grad:  # at 0, neither magnitude nor phase has a slope
+                is_zero = (real == 0) & (imaginary == 0)
+                real, imaginary = real.masked_fill(is_zero, 1e-15), imaginary * ~is_zero
             features = torch.cat([real.hypot(imaginary), imaginary.atan2(real)], 1)
         return self.mlp(features).unflatten(0, patches.shape[:3])
 

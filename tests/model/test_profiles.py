@@ -1,12 +1,13 @@
 """A network that reads profiles, on weights that make every part of it count."""
 
 import copy
+from random import Random
 
 import mne
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, strategies as st
+from hypothesis import example, given, strategies as st
 
 import mne_luna
 from mne_luna.model.profiles import COARSE, FINE, profiles
@@ -39,11 +40,24 @@ def test_new_profiles_change_nothing(checkpoint):
 
 
 @given(st.integers(1, 19), st.integers(1, 40), st.integers(-12, 9), st.randoms())
+@example(19, 1, 0, Random(0))
 def test_unit_order_and_other_windows_do_not_matter(model, n_channels, n_patches, power, random):
     signals, positions, scales = windows(n_channels, n_patches)
     order = random.sample(range(n_channels), n_channels)
     other = model.encode(signals[1:2, order], positions[order], scales[1:2, order] * 10.0**power)
     assert relative_error(other, model.encode(signals, positions, scales)[1:2]) < 1e-4
+
+
+@pytest.mark.parametrize("has_profiles", [False, True])
+def test_the_gradient_of_the_input_is_finite_with_a_flat_channel(tiny, model, has_profiles):
+    (signals, positions, scales), network = windows(), model if has_profiles else tiny
+    signals[:, 2], scales[:, 2], signals[:, 3, :40] = 0, 0, 1
+    expected = network.encode(signals, positions, scales)
+    found = network.encode(signals.requires_grad_(), positions, scales.requires_grad_())
+    slopes = torch.autograd.grad(found[..., 0].sum(), [signals, scales], allow_unused=True)
+    assert relative_error(found, expected) < 1e-6
+    assert all(x is None or x.isfinite().all() for x in slopes)
+    assert 0 < slopes[0][:, 2:4].abs().max() < 100 * slopes[0][:, :2].abs().max()
 
 
 def test_relative_sizes_matter_and_reach_the_network_through_embed(model):

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import mne_luna
+from mne_luna.training.optimizers import AdamW
 
 out, *roots = map(Path, sys.argv[1:])
 seen = {"windows": [], "weights": [], "written": []}
@@ -20,7 +20,8 @@ def note_windows(module, inputs):
         seen["windows"].append([len(seen["weights"]), inputs[0].rows.tolist()])
 
 
-def note_weights(optimizer, args, kwargs):
+def note_weights(optimizer, step=AdamW.step):
+    step(optimizer)
     weights = torch.nn.utils.parameters_to_vector(optimizer.param_groups[0]["params"])
     seen["weights"].append(hashlib.sha256(weights.detach().cpu().numpy()).hexdigest())
 
@@ -31,7 +32,7 @@ def note_writes(event, args):
 
 
 torch.nn.modules.module.register_module_forward_pre_hook(note_windows)
-register_optimizer_step_post_hook(note_weights)
+AdamW.step = note_weights
 sys.addaudithook(note_writes)
 mne_luna.pretrain(
     roots,
