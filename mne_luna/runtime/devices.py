@@ -1,4 +1,4 @@
-"""Choosing where, at what precision and with which kernels the model runs."""
+"""Choosing where and at what precision the model runs."""
 
 import os
 from collections.abc import Iterator
@@ -7,8 +7,6 @@ from functools import cache
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional as F
 
 from ..utils.checks import check_choice
 from ..utils.logs import warn
@@ -84,26 +82,6 @@ def choose_precision(precision: str, device: torch.device) -> str:
             "more exact. Computing in float32."
         )
     return precision if native else "float32"
-
-
-def best_cpu_kernel() -> str:
-    """Return "onednn" where that multiplies faster than torch's MKL, which spurns AMD's AVX-512."""
-    features = torch.cpu.get_capabilities()
-    is_wide_amd = features.get("avx512_f") and "AMD" in features.get("cpu_name", "")
-    return "onednn" if is_wide_amd and torch.backends.mkldnn.is_available() else "torch"
-
-
-def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Compute ``F.linear`` as a 1×1 convolution, the way into oneDNN that has gradients."""
-    if x.numel() < 2**14 or torch.is_autocast_enabled("cpu"):
-        return F.linear(x, weight, bias)
-    image = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-    kernel = weight[..., None, None]
-    image = torch.mkldnn_convolution(image, kernel, bias, (0, 0), (1, 1), (1, 1), 1)
-    return image.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
-
-
-KERNELS = {"torch": F.linear, "onednn": onednn_linear}
 
 
 def through_spectrum_on(

@@ -28,6 +28,7 @@ from ..windows import Windows
 from ..windows.batch import Batch, rebatch
 from . import devices
 from .engine import VARIABLE, Engine
+from .kernels import KERNELS, best_cpu_kernel
 from .networks import shared_model
 from .passes import inference_batch_size, windows_per_pass
 from .ranks import Ranks
@@ -69,7 +70,7 @@ class Runner:
         self.device = devices.choose_device(device, gpu=own_gpu)
         self.precision = devices.choose_precision(precision, self.device)
         self.on_gpu, self._has_streams = self.device.type != "cpu", self.device.type == "cuda"
-        self.kernel = kernel or ("torch" if self.on_gpu else devices.best_cpu_kernel())
+        self.kernel = kernel or ("torch" if self.on_gpu else best_cpu_kernel())
         name = "torch" if self.on_gpu else os.environ.get(VARIABLE) or "auto"
         self._engine = Engine(name, self.precision)
         self._stop: Event | None = None  # with several recordings: set once nobody waits any more
@@ -105,7 +106,7 @@ class Runner:
         """Compute at our precision and with our kernel, in the current thread."""
         kind = "cuda" if self._has_streams else "cpu"
         autocast = torch.autocast(kind, torch.bfloat16, self.precision == "bfloat16")
-        with autocast, setting(linear_kernel, devices.KERNELS[self.kernel]):
+        with autocast, setting(linear_kernel, KERNELS[self.kernel]):
             yield
 
     @property
