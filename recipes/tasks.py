@@ -63,10 +63,14 @@ def at_events(names, tmin, tmax, band=None, picks=None, **wanted):
     return cut
 
 
+def as_one_channel(raw):
+    """Bring a night to the band that the slowest recording has. C3 stands in for Cz too."""
+    return raw.load_data().rename_channels(lambda _: "C3").filter(0.3, 20).resample(100)
+
+
 def sleep_stages(row, raw):
-    """Cut every window, in the band that the slowest recording has. C3 stands in for Cz too."""
-    raw.load_data().rename_channels(lambda _: "C3").filter(0.3, 20).resample(100)
-    return at_events(["W", "N1", "N2", "N3"], 0, 4.99)(row, raw)
+    """Cut every window."""
+    return at_events(["W", "N1", "N2", "N3"], 0, 4.99)(row, as_one_channel(raw))
 
 
 IMAGINED = {"picks": CENTRAL, "run": ["4", "8", "12"]}

@@ -9,7 +9,7 @@ import pytest
 import mne_luna
 
 ROOT = Path(mne_luna.__file__).parent
-LAYERS = ["utils", "viz", "model", "channels", "windows", "runtime", "inference", "io", "dataset"]
+LAYERS = ["utils", "viz", "model", "channels", "windows", "io", "runtime", "inference", "dataset"]
 LAYERS += ["training", "decoding", "exporting", "workflows", "commands"]
 
 

@@ -20,7 +20,7 @@ Examples:
 @option("--out", "The folder for the embeddings.", required=True, metavar="DIR")
 @shared.model_option
 @setting("--pool", "mean, a number of time segments, or none for every patch.", "mean")
-@flag("--report", "Write report.html: channels, queries and the map.")
+@flag("--report", "Write report.html: outliers, channels, queries and the map.")
 @shared.channel_options("picks", "montage", "reference")
 @shared.window_option
 @shared.epoch_options

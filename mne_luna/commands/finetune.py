@@ -18,7 +18,7 @@ KINDS = click.Choice(["classification", "regression"])
     epilog="""\b
 Examples:
   mne-luna finetune edfs/ --labels labels.csv --target diagnosis --folds 5
-  mne-luna finetune edfs/ --labels nights.csv --target annotations --window 30 --out run
+  mne-luna finetune edfs/ --labels nights.csv --target annotations --window 30 --context 2
   mne-luna finetune ~/bids/bci --target trial_type --classes left=T1,right=T2 --tmax 4 --out run
   mne-luna finetune ~/bids/sleep --target stage --classes W,N1,N2,N3=N3+N4,R --window 30 --out run
   mne-luna finetune ~/bids/clinic --target trial_type --background clean --window 2 --out run"""
@@ -35,10 +35,12 @@ Examples:
 @option("--splits", "A table of participant_id and split.", metavar="FILE")
 @shared.dataset_options
 @option("--permutations", "Fit to so many permutations of the labels, for a p-value.", 0)
+@flag("--explain", "Report the importance of channels, times and frequency bands.")
 @list_option(
     "--features", "NAME,...", "Any of luna, spectrum, covariance, waveform.  [default: all]"
 )
 @flag("--align", "Take out each subject's mean; for labels that vary within subjects.")
+@option("--context", "Windows on each side that a window sees.", Defaults.context)
 @flag("--frozen", "Leave the network as it is; it then runs only once.")
 @setting("--pool", "LUNA's time segments: auto, mean or a number.", Defaults.pool)
 @setting("--tune", "What is trained: auto, all, lora, or a number of last blocks.", Defaults.tune)

@@ -19,6 +19,7 @@ from .inspect import inspect
 from .options import as_options
 from .predict import predict
 from .pretrain import pretrain
+from .search import search
 from .sys_info import sys_info
 
 
@@ -50,7 +51,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[embed, inspect, pretrain, finetune, predict, export, fetch, check, sys_info],
+    commands=[embed, search, inspect, pretrain, finetune, predict, export, fetch, check, sys_info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="""\b
 Examples:

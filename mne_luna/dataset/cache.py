@@ -23,10 +23,10 @@ from ..utils.files import atomic_write, checksum, file_stamp, remove_leftovers, 
 from ..windows import Batch, Conditions, Windowing, Windows
 
 # Raise this whenever the format or the preprocessing changes.
-CACHE_VERSION = 5
+CACHE_VERSION = 6
 
 _CHANNEL = np.dtype([("position", "<f4", 3), ("bipolar", "<u4")])
-_PLACE = np.dtype([("row", "<i8"), ("onset", "<f8")])
+_PLACE = np.dtype([("row", "<i8"), ("onset", "<f8"), ("stretch", "<i8")])
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Entry:
         return window["signals"], window["scales"], layout["position"], layout["bipolar"]
 
     def places(self) -> np.ndarray:
-        """Return each window's ``row`` among those planned, and its ``onset``."""
+        """Return each window's ``row`` among those planned, its ``onset`` and its ``stretch``."""
         offset = entry_bytes(self.shape) - self.shape[0] * _PLACE.itemsize
         return np.fromfile(self.path, _PLACE, offset=offset)
 
@@ -124,7 +124,8 @@ def _write_entry(path: Path, recording: Recording, options: Windowing) -> None:
             file.write(records.view(np.uint8).data)
             digest.update(records.view(np.uint8).data)
             rows += batch.rows.tolist()
-        file.write(np.rec.fromarrays([rows, windows.onsets[rows]], _PLACE).tobytes())
+        when = windows.timeline(np.array(rows))
+        file.write(np.rec.fromarrays([rows, when.onset, when.stretch], _PLACE).tobytes())
     about = {
         "shape": [len(rows), len(layout), windows.n_samples],
         "digest": digest.hexdigest()[:16],

@@ -51,10 +51,22 @@ def evened_out(rows: np.ndarray, source: np.ndarray) -> np.ndarray:
     )
 
 
-def at_most(n_windows: int, strata: np.ndarray, seed: int, *, balanced: bool) -> np.ndarray:
-    """Choose so many windows at random, of every class; if ``balanced``, of each about as many."""
+def at_most(
+    n_windows: int,
+    strata: np.ndarray,
+    seed: int,
+    *,
+    balanced: bool,
+    runs: np.ndarray | None = None,
+) -> np.ndarray:
+    """Choose so many windows at random, of every class; if ``balanced``, of each about as many.
+
+    Windows with the same number in ``runs`` are instead chosen together.
+    """
     keys = np.random.default_rng(seed).random(len(strata))
-    if balanced:
+    if runs is not None:
+        keys = keys[runs]
+    elif balanced:
         keys *= np.bincount(strata)[strata]
     keys[np.unique(strata, return_index=True)[1]] = -1
     return np.sort(np.argsort(keys)[:n_windows])

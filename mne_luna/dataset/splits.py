@@ -28,6 +28,9 @@ class Splitter:
 
     Windows without onsets may come with each one's ``rank`` in time, and with a function that tells
     which are ``sharing`` samples with some held ones.
+
+    In time, each class is divided by itself, unless the sets must be ``unbroken``. Windows that see
+    their neighbours need that, or they would meet only their own class.
     """
 
     def __init__(
@@ -36,7 +39,10 @@ class Splitter:
         seed: int,
         rank: np.ndarray | None = None,
         sharing: Callable[[np.ndarray], np.ndarray] | None = None,
+        *,
+        unbroken: bool = False,
     ) -> None:
+        self._unbroken = unbroken
         self.windows, self.seed, self.everything = windows, seed, np.arange(len(windows))
         self._rank, self._sharing = self.everything if rank is None else rank, sharing
         self.by: set[str] = set()  # "person", "run" or "time", as metrics.json calls them
@@ -141,7 +147,8 @@ class Splitter:
 
     def _in_time(self, divide: Callable, rows: np.ndarray, amount: float) -> np.ndarray:
         order = np.argsort(self._rank[rows])
-        return divide(self.windows.strata[rows[order]], amount)[np.argsort(order)]
+        strata = self.windows.strata[rows[order]] * (not self._unbroken)
+        return divide(strata, amount)[np.argsort(order)]
 
     def _set_aside(self, rows: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the windows that are not held and share no sample with those, and the held."""

@@ -11,6 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ..windows import Conditions
 from ..windows.batch import Batch, standardise
+from ..windows.timeline import Timeline
 from .augmentation import Window
 from .cache import Entry
 
@@ -44,6 +45,7 @@ class WindowSet:
     label: Any = None  # (n,) classes, (n, labels) zeros and ones, or (n, values)
     targets: Any = None  # the Targets that say which of those
     weight: np.ndarray | None = None  # how much each window counts, if the user says
+    stretch: Any = None  # as in a Timeline
 
     @classmethod
     def of(cls, entries: Sequence[Entry], subjects: Sequence[str]) -> "WindowSet":
@@ -54,14 +56,16 @@ class WindowSet:
             same.merge(first_owner.setdefault(entry.digest, subject), subject)
         names, codes = np.unique([same[subject] for subject in subjects], return_inverse=True)
         recording, row = rows_of(entries)
-        onsets = np.concatenate([entry.places()["onset"] for entry in entries])
-        return cls(entries, names.tolist(), recording, row, codes.astype("i4")[recording], onsets)
+        places = np.concatenate([entry.places() for entry in entries])
+        table = recording, row, codes.astype("i4")[recording], places["onset"]
+        stretch = places["stretch"] * len(entries) + recording
+        return cls(entries, names.tolist(), *table, stretch=stretch)
 
     def __len__(self) -> int:
         return len(self.row)
 
     def __getitem__(self, rows: np.ndarray) -> "WindowSet":
-        columns = "recording", "row", "subject", "onset", "label", "weight"
+        columns = "recording", "row", "subject", "onset", "label", "weight", "stretch"
         own = {name: x[rows] for name in columns if (x := getattr(self, name)) is not None}
         return replace(self, **own)
 
@@ -74,6 +78,12 @@ class WindowSet:
     def conditions(self) -> Conditions:
         """What the windows have in common."""
         return Conditions.common([entry.conditions for entry in self.entries])
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """When the windows lie; if that is unknown, each stands alone."""
+        stretch = np.arange(len(self)) if self.stretch is None else self.stretch
+        return Timeline(stretch, np.nan_to_num(self.onset), self.conditions.duration)
 
     @cached_property
     def strata(self) -> np.ndarray:
@@ -93,6 +103,11 @@ class WindowSet:
         _, first, index = np.unique(unit, return_index=True, return_inverse=True)
         differs = (self.label != self.label[first][index]).reshape(len(self), -1).any(1)
         return np.bincount(index, differs) == 0
+
+    @cached_property
+    def has_label_of_subjects(self) -> bool:
+        """Whether most subjects have only one value of the label."""
+        return bool(self.label_is_constant_in(self.subject).mean() > 0.5)
 
     def weights(self, rows: np.ndarray, *, balanced: bool) -> np.ndarray:
         """Return how much each entry of some windows' labels counts; 1 on average."""

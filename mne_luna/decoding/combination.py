@@ -10,6 +10,8 @@ from torch import Tensor
 
 from ..model.layers import in_float32
 from ..training.options import FEATURES, LUNA
+from ..windows.timeline import Timeline
+from .context import Context
 from .features import Features, Layout
 from .features.scaling import Scaler, aligned
 from .stacking import Stack
@@ -63,6 +65,7 @@ class Combination:
     methods: dict[str, Stacks]
     shares: dict[str, float]  # how much of the combined outputs' spread is from each set
     align: bool
+    contexts: dict[str, Context]  # for each method, if windows see their neighbours
 
     def outputs(self, features: Features, subject: np.ndarray | None = None) -> Features:
         """Return the outputs of each view; if it aligns, the rows must be whole subjects."""
@@ -77,6 +80,10 @@ class Combination:
         each = torch.stack([stack(outputs) for stack in self.methods[method]], 1)
         return each[torch.arange(len(each)), which.to(each.device)]
 
+    def in_context(self, method: str, answer: Tensor, timeline: Timeline) -> Tensor:
+        """Return a method's answer once windows have seen their neighbours, if they do."""
+        return self.contexts[method](answer, timeline) if self.contexts else answer
+
     @property
     def kinds(self) -> set[str]:
         """The sets of features that the combined method reads."""
@@ -90,13 +97,16 @@ class Combination:
     def to_keep(self) -> "Combination":
         """Return just the combined method, without LUNA's probe, which the network holds."""
         probes = {k: v for k, v in self.probes.items() if kind_of(k) in self.kinds - {LUNA}}
-        return replace(self, probes=probes, methods={COMBINED: self.methods[COMBINED]})
+        contexts = {k: context for k, context in self.contexts.items() if k == COMBINED}
+        methods = {COMBINED: self.methods[COMBINED]}
+        return replace(self, probes=probes, methods=methods, contexts=contexts)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the plain fields that files store."""
         stacks = {k: stack.to_dict() for k, stack in self.methods[COMBINED]._asdict().items()}
         stored = {"layout": self.layout.to_dict(), "views": list(self.probes), "stacks": stacks}
-        return stored | {"shares": self.shares, "align": self.align}
+        n = len(self.contexts[COMBINED].weights) // 2 if self.contexts else 0
+        return stored | {"shares": self.shares, "align": self.align, "context": n}
 
     def tensors(self) -> dict[str, Tensor]:
         """Return the arrays that files store."""
@@ -106,6 +116,8 @@ class Combination:
             own |= {"factors": probe.scaler.factors, "limits": probe.limits}
             own |= {"coefficients": probe.coefficients, "bias": probe.bias}
             found |= {f"{index}.{name}": x for name, x in own.items() if x is not None}
+        if context := self.contexts.get(COMBINED):
+            found |= {"context.weights": context.weights, "context.bias": context.bias}
         return found
 
     @classmethod
@@ -119,7 +131,9 @@ class Combination:
             probes[name] = Probe(scaler, *linear)
         stacks = Stacks(**{name: Stack(**own) for name, own in stored["stacks"].items()})
         layout = Layout.from_dict(stored["layout"])
-        return cls(layout, probes, {COMBINED: stacks}, stored["shares"], stored["align"])
+        parts = (tensors[f"context.{part}"] for part in ("weights", "bias"))
+        contexts = {COMBINED: Context(*parts)} if stored["context"] else {}
+        return cls(layout, probes, {COMBINED: stacks}, stored["shares"], stored["align"], contexts)
 
 
 def shares_of(stack: Stack, outputs: Features) -> dict[str, float]:

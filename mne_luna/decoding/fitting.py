@@ -21,6 +21,7 @@ from ..training.loop import Run
 from ..training.options import LUNA, FinetuningOptions
 from ..training.records import Records
 from .combination import COMBINED, PORTABLE, Combination, Probe, Stacks, kind_of, shares_of
+from .context import Context
 from .features import Features, extract, tuned_luna
 from .features.scaling import aligned
 from .predictor import Predictor
@@ -59,7 +60,7 @@ def fit(
     ``sample`` may hold the features. Training can be resumed if it has a ``folder``.
     """
     windows, seen, records = splitter.windows, np.union1d(*split[:2]), Records(folder)
-    check_alignment(windows, options)
+    check_options(windows, options)
     windows = replace(windows, targets=windows.targets.scaled_to(windows.label[seen]))
     sample = sample or Sample(windows, seen, options.kinds, options, runner)
     methods = {COMBINED: options.kinds, **(methods or {})}
@@ -88,7 +89,7 @@ def fit(
         loss = float(validation.loss(logits))
         logger.info(f"LUNA's validation loss is {rival:.3f} frozen, and {loss:.3f} fine-tuned")
         # Luck picks the best step; all the more where each subject has just one label.
-        by_subject = _is_label_of_subjects(windows)
+        by_subject = windows.has_label_of_subjects
         if _gain(logits, outputs[LUNA], validation, by_unit=by_subject) > (3 if by_subject else 1):
             fitted = _with_tuned(fitted, probes, truth, outputs | {LUNA: logits}, validation)
         else:
@@ -96,7 +97,7 @@ def fit(
     with own_random_numbers(options.seed, runner.device):
         model = tuned or _with_probe(network(), probes.each.get(LUNA))
     predictor = Predictor(model.eval(), windows.targets, windows.conditions_of(seen))
-    if options.kinds != [LUNA] or options.align:
+    if options.kinds != [LUNA] or options.align or options.context:
         predictor.combination = fitted.to_keep()
     predictor.is_tuned = tuned is not None
     return Fitted(predictor, fitted, records.log())
@@ -119,12 +120,22 @@ def combine(sample: Sample, probes: Probes, truth: Truth, methods: Methods) -> C
 
     found = {name: stacks(kinds) for name, kinds in methods.items()}
     shares = shares_of(found[COMBINED].same, outputs)
-    return Combination(probes.layout, probes.each, found, shares, align)
+    contexts = {
+        name: Context.fit(own.same(outputs), sample.windows.timeline[probes.rows], n, truth)
+        for name, own in found.items()
+        if (n := sample.context)
+    }
+    return Combination(probes.layout, probes.each, found, shares, align, contexts)
 
 
-def check_alignment(windows: WindowSet, options: FinetuningOptions) -> None:
-    """Refuse to take out each subject's mean if that is where the label is."""
-    if options.align and _is_label_of_subjects(windows):
+def check_options(windows: WindowSet, options: FinetuningOptions) -> None:
+    """Refuse options that make no sense for these windows."""
+    if options.context and not windows.timeline.has_neighbours:
+        raise ValueError(
+            "context= needs windows that follow each other without a gap, as sleep stages do, but "
+            "these all stand alone. Cut them end to end, or leave context= out."
+        )
+    if options.align and windows.has_label_of_subjects:
         raise ValueError(
             "align=True takes out what is constant in each subject, and so it would erase this "
             "label: most subjects have only one value of it. Leave align= out."
@@ -139,16 +150,12 @@ def reason_not_to_tune(
         return None
     if not (n_subjects := len(np.unique(windows.subject[validation]))):
         return "There were too few subjects for a validation set, so LUNA was not fine-tuned."
-    if options.tune == "auto" and n_subjects < ENOUGH_SUBJECTS and _is_label_of_subjects(windows):
+    if options.tune == "auto" and n_subjects < ENOUGH_SUBJECTS and windows.has_label_of_subjects:
         return (
             f"LUNA was not fine-tuned: for a label of subjects, it takes {ENOUGH_SUBJECTS} "
             "validation subjects to tell whether that helps. tune='all' tries it anyway."
         )
     return None
-
-
-def _is_label_of_subjects(windows: WindowSet) -> bool:
-    return bool(windows.label_is_constant_in(windows.subject).mean() > 0.5)
 
 
 def _with_tuned(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import mne
@@ -13,9 +14,11 @@ from ..dataset import Targets, WindowSet
 from ..model.luna import Luna
 from ..runtime.runner import Function, Runner
 from ..training.options import LUNA
+from ..utils.logs import warn
 from ..windows import Batch, Windowing, Windows
 from ..windows.annotations import between
 from ..windows.conditions import SLACK_SECONDS, Conditions
+from ..windows.timeline import Timeline
 from .combination import COMBINED, Combination, Stacks
 from .controls import label_level
 from .features import Features, FeatureSet, Joined, standard_sets, tuned_luna
@@ -73,6 +76,23 @@ class Predictor:
         prefix = "predicted" if self.targets.kind == "values" else "probability"
         return [f"{prefix}_{name}" for name in self.targets.names]
 
+    @property
+    def has_context(self) -> bool:
+        """Whether windows see their neighbours."""
+        return bool(self.combination and self.combination.contexts)
+
+    @property
+    def usual_amplitude(self) -> float:
+        """The size of the training signals, as far as it matters."""
+        return self.combination.layout.levels[1] if self.combination else 1e-5
+
+    def in_context(self, outputs: np.ndarray, timeline: Timeline) -> np.ndarray:
+        """Correct the outputs of :meth:`run` by those of their neighbours."""
+        assert self.combination is not None
+        if len(outputs) > 1 and not timeline.has_neighbours:
+            warn("This model reads neighbouring windows, but none of these has one beside it.")
+        return self.combination.in_context(COMBINED, torch.from_numpy(outputs), timeline).numpy()
+
     def describe(self, scores: np.ndarray) -> list[str]:
         """Return what to call a stretch: by its class, each of its labels, or its values."""
         if np.isnan(scores).any():
@@ -100,8 +120,26 @@ class Predictor:
                 "This model was trained on epochs around events, so it needs events=. If those "
                 "epochs were not tied to events, fit it with around_events=False."
             )
+        if self.has_context and (options.step or 0) > self.conditions.duration + SLACK_SECONDS:
+            raise ValueError(
+                "This model reads neighbouring windows, so step= must be at most their length, "
+                f"{self.conditions.duration:g} s."
+            )
         windows = self.conditions.open(raw, replace(options, bad_targets=self.bad_targets))
         return self.conditions.check_electrodes(windows, allow_others=allow_others)
+
+    def check_can_stream(self) -> None:
+        """Refuse a model that needs more than the latest window."""
+        reasons = {
+            "reads the windows that follow each one. Fit it without context=": self.has_context,
+            "needs all of a subject's trials at once. Fit it without align=": (
+                self.combination and self.combination.align
+            ),
+            "was trained on epochs around events. If it should slide along the data anyway, fit it "
+            "with around_events=False": self.conditions.around_events,
+        }
+        for reason in compress(reasons, reasons.values()):
+            raise ValueError(f"This model cannot score live data, as it {reason}.")
 
     def run(
         self, runner: Runner, parts: Iterable[Windows], subject: np.ndarray | None = None
@@ -126,6 +164,15 @@ class Predictor:
         views, each = combination.outputs(views, subject), np.repeat(coverage, [*map(len, rows)])
         return list(rows), combination.weighed(COMBINED, views, each).numpy()
 
+    def scorer(self, runner: Runner) -> Callable[[Windows], np.ndarray]:
+        """Return what gives the logits of some windows, or their values in the user's units."""
+
+        def score(windows: Windows) -> np.ndarray:
+            outputs = self.run(runner, [windows])[1]
+            return self.targets.decode(outputs) if self.targets.kind == "values" else outputs
+
+        return score
+
     def function_for(self, runner: Runner, windows: Windows) -> tuple[Function, np.ndarray]:
         """Return what gives the outputs of a batch by itself, and whose unit that relies on."""
         if (combination := self.combination) is None:
@@ -140,7 +187,7 @@ class Predictor:
         """Return where the channels of some windows are in the combination's layout, or -1."""
         assert self.combination is not None
         layout = self.combination.layout
-        places = layout.find(windows.derivation.electrodes, windows.channels.positions)
+        places = layout.find(windows.electrodes, windows.channels.positions)
         if not (layout.coverage(places) or LUNA in self.combination.kinds):
             raise ValueError(
                 "These data have none of the training electrodes, which only LUNA can do without. "
@@ -191,6 +238,8 @@ class Predictor:
         scores = np.full((len(starts), len(self.columns)), np.nan)
         if windows:
             (rows,), outputs = self.run(runner, [windows])
+            if self.has_context:
+                outputs = self.in_context(outputs, windows.timeline(rows))
             scores[rows] = self.targets.decode(outputs)
         spans = (starts + (self.conditions.tmin or 0))[:, None] + [0, self.conditions.duration]
         if onsets is None:

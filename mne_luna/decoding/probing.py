@@ -22,6 +22,7 @@ from .stacking import Stack, Truth, calibration
 
 # Linear models gain next to nothing from more windows, and the features must fit in memory.
 MAX_WINDOWS, MAX_VALUES = 50_000, 2**28
+RUN_WINDOWS = 200  # that are drawn together, if they are to see their neighbours
 SPARSE = "spectrum", "waveform"  # whose effects may lie in a few features
 UNSHARED = "spectrum, whitened"  # in which the other electrodes cannot stand in for a lost one
 # What all of LUNA's segments share would drown an evoked response, and has a fit of its own.
@@ -47,8 +48,10 @@ class Sample:
         width = sum(x.numel() for x in extract(self.sets, windows, rows[:1], runner).values())
         most, balanced = min(MAX_WINDOWS, MAX_VALUES // width), bool(options.class_weight)
         balanced &= not options.align  # a subject's mean needs its true mix of classes
-        self._refits = options.refit
-        self.rows = rows[at_most(most, windows.strata[rows], options.seed, balanced=balanced)]
+        self._refits, self.context = options.refit, options.context
+        runs = windows.timeline[rows].rank // RUN_WINDOWS if self.context else None
+        chosen = at_most(most, windows.strata[rows], options.seed, balanced=balanced, runs=runs)
+        self.rows = rows[chosen]
         self._features = extract(self.sets, windows, self.rows, runner)
 
         if len(self.rows) < len(rows):
@@ -87,6 +90,7 @@ class Probes(NamedTuple):
     each: dict[str, Probe]
     held_out: Features
     layout: Layout
+    rows: np.ndarray
 
 
 class Prober:
@@ -97,7 +101,7 @@ class Prober:
     ) -> None:
         self._folds, subject = folds, sample.windows.subject[rows]
         self._subject = subject if sample.align else None
-        self._layout = sample.layout_for(rows)
+        self._layout, self._rows = sample.layout_for(rows), rows
         # What a fold says of electrodes that it never saw is noise, which must not get a weight.
         self._is_judged = torch.ones(len(rows), 1)
         for fitted, held in folds:
@@ -113,7 +117,7 @@ class Prober:
 
     def fit(self, truth: Truth) -> Probes:
         """Fit each view."""
-        probes = Probes({}, {}, self._layout)
+        probes = Probes({}, {}, self._layout, self._rows)
         for name, (scaler, x) in self._views.items():
             probes.each[name], probes.held_out[name] = self._fit_view(name, scaler, x, truth)
         return probes

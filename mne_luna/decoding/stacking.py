@@ -1,6 +1,6 @@
 """Weighing the outputs of several models by how well each did on rows that it had not seen."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -73,18 +73,13 @@ class Stack:
         penalties = torch.tensor([BLEND_PENALTY] + [OWN_PENALTY * rows_for_one] * n_views)
         penalties /= len(x) * (100 if truth.kind == "values" else 1)
 
-        def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
-            point = torch.tensor(values, dtype=torch.float32, requires_grad=True)
+        def loss(point: Tensor) -> Tensor:
             free, bias = point[: n_views + 1], point[n_views + 1 :]
-            loss = truth.loss(x @ (free[0] * blend + free[1:]) + bias) + penalties @ free.square()
-            return loss.item(), torch.autograd.grad(loss, point)[0].double().numpy()
+            return truth.loss(x @ (free[0] * blend + free[1:]) + bias) + penalties @ free.square()
 
         bounds = [(0, None)] + [(LEAST_WEIGHT, None)] * n_views + [(None, None)] * truth.n_outputs
         start = np.r_[0.5, np.full(n_views, LEAST_WEIGHT), np.zeros(truth.n_outputs)]
-        options = {"maxiter": 100, "ftol": 1e-7}
-        with _openblas().limit(limits=1):  # its idle threads would spin against torch's
-            found = minimize(objective, start, jac=True, bounds=bounds, options=options).x
-        free, bias = np.split(found, [n_views + 1])
+        free, bias = np.split(minimum_of(loss, start, bounds), [n_views + 1])
         weights = (free[0] * blend.numpy() + free[1:]) / sizes.numpy()
         return cls(dict(zip(outputs, weights.tolist(), strict=True)), bias.tolist())
 
@@ -96,6 +91,22 @@ class Stack:
     def to_dict(self) -> dict[str, Any]:
         """Return the fields that files store."""
         return {"weights": self.weights, "bias": self.bias}
+
+
+def minimum_of(
+    loss: Callable[[Tensor], Tensor], start: np.ndarray, bounds: list | None = None
+) -> np.ndarray:
+    """Return the point at which a smooth, convex loss is least."""
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        value = loss(point := torch.tensor(values, dtype=torch.float32, requires_grad=True))
+        return value.item(), torch.autograd.grad(value, point)[0].double().numpy()
+
+    options = {"maxiter": 100, "ftol": 1e-7}
+    with _openblas().limit(limits=1):  # its idle threads would spin against torch's
+        return minimize(
+            objective, start, method="L-BFGS-B", jac=True, bounds=bounds, options=options
+        ).x
 
 
 def calibration(outputs: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:

@@ -1,11 +1,13 @@
 """Fitting on each split, and predicting its test windows by every method."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from mne.utils import logger
+from torch import Tensor
 
 from ..dataset import Split, Splitter, WindowSet
 from ..runtime.devices import usual_torch_state
@@ -15,8 +17,9 @@ from ..utils.helpers import chunks
 from ..utils.logs import progress_bar
 from .combination import COMBINED, kind_of
 from .controls import from_setup, permuted
+from .explaining import Explainer
 from .features import extract, tuned_luna
-from .fitting import Fitted, Methods, check_alignment, combine, fit
+from .fitting import Fitted, Methods, check_options, combine, fit
 from .metrics import unit_means
 from .probing import Prober, Sample, truth_of
 
@@ -50,7 +53,7 @@ class CrossValidation:
     ) -> "CrossValidation":
         """Extract the features."""
         windows = splitter.windows
-        check_alignment(windows, options)
+        check_options(windows, options)
         sample = Sample(windows, splitter.everything, FEATURES, options, runner)
         recording = windows.recording if recording is None else recording
         return cls(splitter, splits, options, runner, sample, recording)
@@ -72,22 +75,28 @@ class CrossValidation:
         """Fit on one split."""
         return fit(self.splitter, split, self.options, self.runner, self.sample, methods, folder)
 
-    def test(self, split: Split, fitted: Fitted) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Yield a method, some of a split's test windows, and its predictions for them."""
+    def test(self, split: Split, fitted: Fitted) -> tuple[np.ndarray, Predictions]:
+        """Return a split's test windows, and each method's predictions for them."""
         predictor, combination, _ = fitted
-        tuned = self.runner.of(predictor.network)
-        for rows in self._in_parts(split.test):
-            features = self.sample.features(rows)
+        tuned, parts = self.runner.of(predictor.network), self._in_parts(split.test)
+        answers: dict[str, list[Tensor]] = {method: [] for method in combination.methods}
+        for some in parts:
+            features = self.sample.features(some)
             if predictor.is_tuned:
-                features = features | extract([tuned_luna(tuned)], self.windows, rows, tuned)
-            outputs = combination.outputs(features, self.windows.subject[rows])
-            coverage = self.sample.coverage(rows, combination.layout)
-            for method in combination.methods:
-                answer = combination.weighed(method, outputs, coverage)
-                yield method, rows, predictor.targets.decode(answer.numpy())
+                features = features | extract([tuned_luna(tuned)], self.windows, some, tuned)
+            outputs = combination.outputs(features, self.windows.subject[some])
+            coverage = self.sample.coverage(some, combination.layout)
+            for method, own in answers.items():
+                own.append(combination.weighed(method, outputs, coverage))
+        rows = np.concatenate(parts)
+        when = self.windows.timeline[rows]
+        found = {k: combination.in_context(k, torch.cat(own), when) for k, own in answers.items()}
+        return rows, {k: predictor.targets.decode(x.numpy()) for k, x in found.items()}
 
     @usual_torch_state()
-    def run(self, folder: Path | None = None) -> tuple[Predictions, list[Fitted]]:
+    def run(
+        self, folder: Path | None = None, explainer: Explainer | None = None
+    ) -> tuple[Predictions, list[Fitted]]:
         """Return the predictions for the test windows, and the fit on each split."""
         methods: Methods = {ALL: FEATURES} if len(self.options.kinds) < len(FEATURES) else {}
         methods |= {ALONE: [LUNA], TOGETHER: STANDARD, **{name: [name] for name in STANDARD}}
@@ -98,11 +107,15 @@ class CrossValidation:
                 logger.info(f"Fold {number} of {len(self.splits)}")
             name = f"fold-{number}" if is_one_of_many else "final"
             fitted = self.fit(split, methods, folder and folder / name)
-            for method, rows, some in self.test(split, fitted):
+            rows, tested = self.test(split, fitted)
+            for method, some in tested.items():
                 predicted[method][rows] = some
             targets = fitted.predictor.targets
             predicted[CHANCE][split.test] = targets.decode(np.zeros((1, shape[1])))
             predicted[SETUP][split.test] = from_setup(self.windows, split)
+            if explainer:
+                score = fitted.predictor.scorer(self.runner.of(fitted.predictor.network))
+                explainer.add(split.test, score, len(self.splits))
             fits.append(fitted)
             if is_one_of_many:  # a network for each of many folds would fill the memory
                 fitted.predictor.network = self.runner.network
@@ -133,6 +146,7 @@ class CrossValidation:
                 fitted = combine(sample, prober.fit(truth), truth, {COMBINED: options.kinds})
                 outputs = fitted.outputs(features, windows.subject[tested])
                 answer = fitted.weighed(COMBINED, outputs, sample.coverage(tested, fitted.layout))
+                answer = fitted.in_context(COMBINED, answer, windows.timeline[tested])
                 found = mean @ other.targets.decode(answer.numpy())
                 each = found.argmax(1) == y if is_classes else np.abs(found - y)[:, 0]
                 codes = y if is_classes else np.zeros(len(y), int)

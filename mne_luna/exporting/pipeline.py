@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import mne
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -51,6 +50,11 @@ def prediction_head(runner: Runner, predictor: Predictor, windows: Windows) -> H
             "A model with align=True cannot be exported, as it needs all of a subject's trials at "
             "once. Fit one without align=."
         )
+    if predictor.has_context:
+        raise ValueError(
+            "A model with context= cannot be exported, as a graph takes each window by itself. Fit "
+            "one without context=."
+        )
     outputs, is_sized = predictor.function_for(runner, windows)
 
     def predict(batch: Batch) -> Tensor:
@@ -76,7 +80,7 @@ class Pipeline(nn.Module):
         super().__init__()
         self.network, self._head = network, head
         n_in = min(len(epochs.times), round(windows.seconds * windows.sfreq))
-        self.preparation = Preparation(windows, _projection(epochs, windows), n_in)
+        self.preparation = Preparation(windows, windows.projection(epochs.info), n_in)
 
     def forward(self, samples: Tensor) -> Tensor:
         batch = self.preparation(samples)
@@ -85,11 +89,3 @@ class Pipeline(nn.Module):
             is_usable = is_usable & ~self._head.refuses(batch)
         rows = self._head.function(batch)
         return rows.where(is_usable.view(-1, *[1] * (rows.ndim - 1)), torch.nan)
-
-
-def _projection(epochs: mne.BaseEpochs, windows: Windows) -> np.ndarray:
-    """Return the matrix from all channels to the windows' inputs, with any projectors they got."""
-    identity = mne.EvokedArray(np.eye(len(epochs.ch_names)), epochs.info, verbose="error")
-    if windows.info["projs"] != epochs.info["projs"]:
-        identity.apply_proj(verbose="error")
-    return identity.data[windows.picks]

@@ -1,11 +1,16 @@
 """The main job: EEG in, embeddings out."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mne.utils import logger, verbose
 
 from ..channels import Montage, Picks
+from ..io.search import subject_in
+from ..model.checkpoint import weights_mark
 from ..model.luna import Luna
 from ..model.pooling import Pool, segment_edges
 from ..runtime.runner import Runner
@@ -14,6 +19,7 @@ from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from ..utils.logs import versions
 from ..windows import Instance, Windowing, Windows
+from ..windows.quality import Meter, Quality
 from .embeddings import Embeddings
 
 
@@ -53,16 +59,21 @@ def embed(
     """
     runner = Runner(model, device, precision, batch_size=batch_size)
     windows = Windowing(picks, montage, reference, window, step, reject_by_annotation).open(inst)
-    emb = embed_windows(runner, windows, pool, reference=reference)
+    emb = embed_windows(runner, windows, pool, {}, reference=reference)
+    path = next(iter(getattr(inst, "filenames", [getattr(inst, "filename", None)])), None)
+    emb.sources[""] |= {"file": path and Path(path).name, "subject": subject_in(inst.info)}
     logger.info(f"Made {len(emb)} embeddings of {emb.provenance['duration']:g} s each")
     return emb
 
 
-def embed_windows(runner: Runner, windows: Windows, pool: Pool, **provenance: Any) -> Embeddings:
-    """Embed planned windows."""
+def embed_windows(
+    runner: Runner, windows: Windows, pool: Pool, entities: Mapping[str, str], **provenance: Any
+) -> Embeddings:
+    """Embed planned windows, which all have these entities."""
     edges, model = segment_edges(pool, windows.n_patches), runner.model
+    windows.meter = meter = Meter(len(windows), windows.channels.positions, windows.filter)
     rows, data = runner.run(runner.pooled(edges), windows)
-    return Embeddings(
+    emb = Embeddings(
         data=data.reshape(len(rows), windows.n_patches, -1) if pool is None else data,
         onsets=windows.onsets[rows],
         times=windows.spans(edges),
@@ -73,6 +84,7 @@ def embed_windows(runner: Runner, windows: Windows, pool: Pool, **provenance: An
         provenance={
             "model": model_name(model, short=False),
             "sha256": None if isinstance(model, Luna) else runner.digest,
+            "weights": weights_mark(runner.network),
             **provenance,
             "config": runner.network.config.to_dict(),
             **windows.describe(),
@@ -82,4 +94,8 @@ def embed_windows(runner: Runner, windows: Windows, pool: Pool, **provenance: An
             "versions": versions(),
         },
         annotations=None if windows.annotations is None else windows.annotations[rows],
+        entities={name: np.full(len(rows), label) for name, label in entities.items()},
+        quality=Quality(np.array(windows.electrodes), meter.values[rows]),
     )
+    emb.sources[entities.get("file", "")]["channels"] = list(windows.derivation.inputs)
+    return emb

@@ -11,14 +11,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from mne.utils import logger
 from numpy.typing import ArrayLike, DTypeLike
+from xxhash import xxh3_64_hexdigest
 
 from .. import viz
 from ..channels import Channels
+from ..io.recording import ENTITIES
+from ..io.tables import plain_label
 from ..utils.checks import listing
 from ..utils.docs import fill_doc
 from ..utils.files import RESULT_PLACES, PathLike, atomic_write, check_format_version, read_sidecar
 from ..utils.frames import frame_from_dict, frame_to_dict, import_pandas
-from ..windows.conditions import SLACK_SECONDS
+from ..windows.quality import Quality
+from .joining import joined
+from .outliers import rank_outliers
+from .ranking import Ranking
+from .search import Matches, search
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,9 +36,8 @@ FORMAT_VERSION = 1
 # What ends the name of a recording's file in a folder from embed_files.
 SUFFIX = "_desc-luna_embeddings.npz"
 
-_ARRAYS = ("data", "onsets", "times", "events", "annotations")
-# Rows may be joined only if they agree in these.
-_COMPARABLE = ("sha256", "pool", "duration", "reference", "precision")
+_BY_ROW = "data", "onsets", "events", "annotations"
+_ARRAYS = *_BY_ROW, "times"
 
 
 @dataclass(eq=False, repr=False)
@@ -62,6 +68,10 @@ class Embeddings:
     entities : dict of arrays, shape (n,)
         From :func:`embed_files`: each row's "file", "subject", "session", "task", "acquisition"
         and "run", with "" where it has none.
+    sources : dict
+        What is known of each ``file``, or of "" for one recording from :func:`embed`.
+    quality : tuple of arrays | None
+        The electrodes, and the measures of each in each row, which :meth:`outliers` reads.
     """
 
     data: np.ndarray
@@ -74,6 +84,23 @@ class Embeddings:
     provenance: dict[str, Any]
     annotations: np.ndarray | None = None
     entities: dict[str, np.ndarray] = field(default_factory=dict)
+    sources: dict[str, dict[str, Any]] = field(default_factory=dict)
+    quality: Quality | None = None
+
+    def __post_init__(self) -> None:
+        if not self.sources:
+            # Rows that were selected or saved are known by this to be of one recording.
+            rows = np.ascontiguousarray(self.data[:: max(1, len(self) // 64)])
+            own = {"epochs": self.annotations is None}
+            self.sources = {
+                file: {"id": xxh3_64_hexdigest(rows.tobytes() + ascii(file).encode()), **own}
+                for file in np.unique(self.files).tolist()
+            }
+
+    @property
+    def files(self) -> np.ndarray:
+        """The name of each row's recording; "" for one from :func:`embed`."""
+        return self.entities.get("file", np.broadcast_to("", len(self)))
 
     @property
     def conditions(self) -> np.ndarray | None:
@@ -114,6 +141,112 @@ class Embeddings:
             f"<Embeddings | {' × '.join(map(str, self.shape))}, {origin}, "
             f"{self.provenance['duration']:g} s each, {Path(self.provenance['model']).name}>"
         )
+
+    def select(self, rows: Any = None, **labels: Any) -> "Embeddings":
+        """Return some rows, with their onsets, labels and metadata.
+
+        Parameters
+        ----------
+        rows : int | slice | array of int or bool | None
+            The rows, in the order wanted; by default all.
+        **labels : str | list
+            Keep only the rows with one of these values of an entity such as ``subject`` or
+            ``file``, of ``condition`` or ``annotation``, or of a column of the metadata.
+
+        Returns
+        -------
+        embeddings : Embeddings
+
+        Examples
+        --------
+        >>> emb.select(subject=["01", "02"], annotation="blink")  # doctest: +SKIP
+        """
+        index: Any = (
+            rows if isinstance(rows, slice) else slice(None) if rows is None else np.ravel(rows)
+        )
+        try:
+            chosen = np.arange(len(self))[index if np.size(index) else slice(0)]
+        except IndexError:
+            raise ValueError(
+                f"Rows must be whole numbers below {len(self)}, or as many truth values."
+            ) from None
+        for name, wanted in labels.items():
+            chosen = chosen[self._having(name, wanted)[chosen]]
+        if not len(chosen):
+            raise ValueError("No row is left of this selection.")
+        arrays = {k: x[chosen] for k in _BY_ROW if (x := getattr(self, k)) is not None}
+        return replace(
+            self,
+            **arrays,
+            metadata=None if self.metadata is None else self.metadata.iloc[chosen].copy(),
+            entities={name: column[chosen] for name, column in self.entities.items()},
+            quality=self.quality and self.quality._replace(values=self.quality.values[chosen]),
+        )
+
+    def search(self, example: Any, k: int = 10) -> Matches:
+        """Find the windows that are most like an example, or like the mean of several.
+
+        Of windows that overlap, only the best counts, and none that overlaps an example.
+
+        Parameters
+        ----------
+        example : int | array of int or bool | Embeddings | array of float
+            Some of these rows, other embeddings from the same model and options, or bare vectors.
+        k : int
+            The number of matches.
+
+        Returns
+        -------
+        matches : Matches
+            A table with each one's file, onset and similarity.
+
+        Examples
+        --------
+        >>> emb.search(emb.select(annotation="blink"), k=20).plot()  # doctest: +SKIP
+        """
+        return search(self, example, k)
+
+    def outliers(self, by: str = "recording") -> Ranking:
+        """Rank recordings or windows by how far they are from the others, the oddest first.
+
+        It looks for a wrong gain, for channels that are flat, noisy, humming or swapped, and for
+        unusual embeddings.
+
+        Parameters
+        ----------
+        by : "recording" | "window" | str
+            What to rank; or an entity, such as "subject".
+
+        Returns
+        -------
+        ranking : Ranking
+            A table with each one's ``score``, in robust standard deviations, and the ``reason``.
+        """
+        return rank_outliers(self, by)
+
+    def describe_rows(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the columns that say whose some rows are and when, as far as any has a value."""
+        texts = {name: x[rows] for name, x in self._labels().items()}
+        known = {name: x for name, x in texts.items() if (x != "").any()}
+        return {"row": rows, **known, "onset": self.onsets[rows]}
+
+    def _labels(self) -> dict[str, np.ndarray]:
+        texts = self.entities | {"condition": self.conditions, "annotation": self.annotations}
+        return {name: x for name, x in texts.items() if x is not None}
+
+    def _having(self, name: str, wanted: Any) -> np.ndarray:
+        """Tell which rows have one of some values in a column."""
+        columns = ({} if self.metadata is None else dict(self.metadata)) | self._labels()
+        if name not in columns:
+            raise ValueError(f"There is no {name!r} to select by, only {listing(columns, 20)}.")
+        column, wanted = np.asarray(columns[name]), np.ravel(np.array(wanted, object)).tolist()
+        known = list(dict.fromkeys(column.tolist()))
+        if name in ENTITIES:  # where 1 and "sub-01" stand for "01"
+            spelled = {plain_label(label): label for label in known}
+            wanted = [x if x in known else spelled.get(plain_label(x), x) for x in wanted]
+        if absent := [value for value in wanted if value not in known]:
+            raise ValueError(f"No row has the {name} {listing(absent)}, only {listing(known, 20)}.")
+        return np.any([column == value for value in wanted], axis=0)
 
     def plot(
         self,
@@ -169,10 +302,13 @@ class Embeddings:
             "metadata": None if self.metadata is None else frame_to_dict(self.metadata),
             "channels": self.channels.to_dict(),
             "provenance": self.provenance,
+            "sources": self.sources,
         }
         named = {name: getattr(self, name) for name in _ARRAYS}
         arrays: dict[str, Any] = {name: array for name, array in named.items() if array is not None}
         arrays |= {f"entity_{name}": labels for name, labels in self.entities.items()}
+        if self.quality:
+            arrays["quality_electrodes"], arrays["quality"] = self.quality
         arrays["about"] = np.array(json.dumps(about).encode())
         with atomic_write(fname, overwrite=overwrite) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)
@@ -198,7 +334,11 @@ def read_embeddings(fname: PathLike) -> Embeddings:
         raise FileNotFoundError(
             f"{path} has no file like *{SUFFIX}. Pass the whole folder from embed_files."
         )
-    return _joined(_without_renamed({file: _read_file(file) for file in files}))
+    by_file = _without_renamed({file: _read_file(file) for file in files})
+    for file, part in by_file.items():
+        if Path(source := read_sidecar(file).get("Source", "")).is_absolute():
+            part.sources = {name: own | {"path": source} for name, own in part.sources.items()}
+    return joined({str(file.relative_to(path)): part for file, part in by_file.items()})
 
 
 def _without_renamed(by_file: dict[Path, Embeddings]) -> dict[Path, Embeddings]:
@@ -212,42 +352,6 @@ def _without_renamed(by_file: dict[Path, Embeddings]) -> dict[Path, Embeddings]:
             logger.info(f"Leaving out {earlier.name}, whose recording is now that of {file.name}")
             del by_file[earlier]
     return by_file
-
-
-def _joined(by_file: dict[Path, Embeddings]) -> Embeddings:
-    (first_file, first), parts = next(iter(by_file.items())), list(by_file.values())
-    for file, part in by_file.items():
-        differing = [k for k in _COMPARABLE if part.provenance[k] != first.provenance[k]]
-        differing += ["tmin"] * bool(abs(part.times[0, 0] - first.times[0, 0]) > SLACK_SECONDS)
-        if differing:
-            raise ValueError(
-                f"{file.name} and {first_file.name} differ in {listing(differing)}, so their rows "
-                "cannot be compared. Read them one by one."
-            )
-
-    def stacked(columns: list[Any]) -> Any:
-        return None if any(column is None for column in columns) else np.concatenate(columns)
-
-    arrays: dict[str, Any] = {k: stacked([getattr(part, k) for part in parts]) for k in _ARRAYS}
-    arrays["times"] = first.times
-    conditions, event_id = stacked([part.conditions for part in parts]), None
-    if conditions is not None:
-        event_id = first.event_id
-        if any(part.event_id != event_id for part in parts):  # a code may differ in meaning
-            names, codes = np.unique(conditions, return_inverse=True)
-            event_id = {name: code for code, name in enumerate(names.tolist(), start=1)}
-            arrays["events"][:, 2] = codes + 1
-    tables, about = [part.metadata for part in parts], first.provenance
-    has_tables = all(table is not None for table in tables)
-    shared = {k: about[k] for k in about if all(p.provenance.get(k) == about[k] for p in parts)}
-    return replace(
-        first,
-        **arrays,
-        event_id=event_id,
-        metadata=import_pandas().concat(tables, ignore_index=True) if has_tables else None,
-        provenance={"model": about["model"]} | shared,
-        entities={k: stacked([part.entities.get(k) for part in parts]) for k in first.entities},
-    )
 
 
 def _read_file(fname: Path) -> Embeddings:
@@ -270,4 +374,8 @@ def _read_file(fname: Path) -> Embeddings:
         channels=Channels.from_dict(about["channels"]),
         provenance=about["provenance"],
         entities={k[7:]: v for k, v in arrays.items() if k.startswith("entity_")},
+        sources=about.get("sources", {}),
+        quality=Quality(arrays["quality_electrodes"], arrays["quality"])
+        if "quality" in arrays
+        else None,
     )

@@ -132,6 +132,13 @@ def read_about(fname: PathLike) -> dict[str, Any]:
     return _stored_config(fname, text)[1] if text else {}
 
 
+def weights_mark(network: nn.Module) -> str:
+    """Return a digest of a few of the encoder's weights, which tells models apart quickly."""
+    stages = (network.get_submodule(name) for name in ("waveform", "blocks.0.mlp", "norm"))
+    some = [x.detach().flatten()[:16] for stage in stages for x in stage.parameters()]
+    return hashlib.sha256(torch.cat(some).float().cpu().numpy().data).hexdigest()[:16]
+
+
 def weights_digest(network: nn.Module) -> str:
     """Return a SHA-256 of the tensors of a network, wherever it came from."""
     digest = hashlib.sha256()

@@ -123,6 +123,10 @@ class Runner:
         """Say how much is about to be encoded."""
         self._engine.expect(self.network, (n_windows, n_channels, n_samples))
 
+    def settle(self, n_channels: int, n_samples: int) -> None:
+        """Choose the engine for an endless job now, so that it does not start halfway."""
+        self.expect(10**6, n_channels, n_samples)
+
     def encode(self, batch: Batch) -> Encoding:
         """Run the encoder, reading the channels of a few windows at a time to stay in the cache."""
         network, signals = self.encoder, batch.signals

@@ -20,6 +20,7 @@ OPTIMIZERS = "adamw", "muon"
 DEFAULT_PASSES = 60
 SCRATCH_LEARNING_RATE = 5e-4
 CONTINUED_LEARNING_RATE = 1e-4
+MAX_CONTEXT = 50
 LUNA = "luna"
 STANDARD = "spectrum", "covariance", "waveform"
 FEATURES = LUNA, *STANDARD
@@ -85,6 +86,7 @@ class FinetuningOptions:
 
     features: str | Sequence[str] = FEATURES
     align: bool = False
+    context: int = 0
     frozen: bool = False
     pool: str | int = "auto"
     tune: str | int = "auto"
@@ -107,6 +109,11 @@ class FinetuningOptions:
         for name in [self.features] if isinstance(self.features, str) else self.features:
             check_choice("features", name, FEATURES)
         check_flag("align", self.align)
+        check_count("context", self.context, least=0)
+        if self.context > MAX_CONTEXT:
+            raise ValueError(
+                f"context must be at most {MAX_CONTEXT} windows on each side, got {self.context}."
+            )
         check_flag("frozen", self.frozen)
         check_flag("refit", self.refit)
         check_choice("class_weight", self.class_weight, ["balanced", None])
@@ -143,7 +150,7 @@ class FinetuningOptions:
         """Return the fields that runs and estimators store, but for the seed."""
         names = "frozen", "pool", "learning_rate", "max_passes", "patience", "batch_size"
         more = "layer_decay", "drop_path", "min_channels", "class_weight", "refit"
-        stored = {name: getattr(self, name) for name in (*names, *more, "align", "tune")}
+        stored = {name: getattr(self, name) for name in (*names, *more, "align", "context", "tune")}
         return stored | {"features": self.kinds}
 
     def for_network(self, config: LunaConfig) -> "FinetuningOptions":

@@ -71,8 +71,14 @@ features : str | list of str
 align : bool
     Whether to take each subject's own mean out of the features, which needs no labels. It is for
     labels that vary within subjects; new subjects must then come with all their trials at once.
+context : int
+    How many windows before and after each one the decoder sees too, as for sleep stages. They go by
+    time, and never lie across a gap or in another recording.
 permutations : int
     How often to fit again, with the network frozen, to permuted labels, for a p-value.
+explain : bool
+    Whether to measure the importance of channels, times and bands on the test windows, as
+    :func:`mne_luna.explain` does.
 frozen : bool
     Whether to leave the network as it is, so that it runs only once.
 tune : "auto" | "all" | "lora" | int

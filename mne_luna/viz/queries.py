@@ -2,23 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.interpolate import RBFInterpolator
-from scipy.spatial import KDTree
 
 from ..utils.checks import check_count
 from ..utils.docs import fill_doc
 from .canvas import finish, get_axes, literal
-from .channels import MAX_RADIUS, draw_sensors
+from .topomaps import draw_topomaps
 
 if TYPE_CHECKING:
     from ..inference.queries import QueryMaps
 
-MIN_FOR_SURFACE = 8  # between fewer channels, a surface would be made up
 SCALE = "attention (1 = even)"
 
 
@@ -37,32 +34,9 @@ def plot_queries(
     n_rows = math.ceil(len(means) / 4) if len(means) % 2 == 0 and len(means) <= 8 else 1
     shape = n_rows, len(means) // n_rows
     panels = get_axes(axes, (2.3 * shape[1] + 1, 2.5 * shape[0]), shape)
-    points = np.array(draw_sensors(Figure().subplots(), maps.channels, np.array([])).get_offsets())
-    style: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": means.max()}
-    on_scalp = np.linalg.norm(points, axis=1) < 0.99 * MAX_RADIUS
-    on_scalp &= len(np.unique(points[on_scalp].round(3), axis=0)) >= MIN_FOR_SURFACE
-    if on_scalp.any():
-        radius = max(1.0, 1.03 * np.linalg.norm(points[on_scalp], axis=1).max())
-        side = np.linspace(-radius, radius, 300)
-        grid = np.stack(np.meshgrid(side, side), -1).reshape(-1, 2)
-        known = points[on_scalp], means.T[on_scalp]
-        surfaces = RBFInterpolator(*known, kernel="linear", smoothing=1e-3)(grid)
-        is_far = KDTree(known[0]).query(grid)[0] > 0.65  # from every channel
-        surfaces[is_far | (np.linalg.norm(grid, axis=1) > radius)] = np.nan
-        style["vmax"] = known[1].max()
-    for query, panel in enumerate(panels):
-        sensors = draw_sensors(panel, maps.channels, ~on_scalp)
-        sensors.set(color="white", sizes=[250 / (40 + len(points))])
-        if on_scalp.any():
-            image, extent = surfaces[:, query].reshape(len(side), -1), (-radius, radius) * 2
-            panel.imshow(image, origin="lower", extent=extent, **style)
-        x, y = points[~on_scalp].T
-        dots = panel.scatter(x, y, s=100, c=means[query, ~on_scalp], zorder=3, **style)
-        reach = max(1.2, np.abs(points).max() + 0.2)
-        panel.set(xlim=(-reach, reach), ylim=(-reach, reach))
-        panel.set_title(f"query {query + 1}")
-    extend = "max" if means.max() > style["vmax"] else "neither"
-    panels[0].figure.colorbar(dots, ax=panels, label=SCALE, shrink=0.8, extend=extend)
+    draw_topomaps(panels, maps.channels, means, SCALE)
+    for number, panel in enumerate(panels, start=1):
+        panel.set_title(f"query {number}")
     return finish(panels[0], show)
 
 

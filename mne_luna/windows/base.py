@@ -6,6 +6,7 @@ from contextlib import closing
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import mne
 import numpy as np
 from mne.utils import logger
 
@@ -15,6 +16,8 @@ from ..utils.checks import listing
 from .batch import Batch, standardise
 from .filtering import Transform, get_filter, through_spectrum
 from .passband import held_band, plan_band
+from .quality import Meter
+from .timeline import Timeline
 
 if TYPE_CHECKING:
     from .windowing import Windowing
@@ -32,6 +35,10 @@ class NoWindowError(ValueError):
     """A recording has no window that the model can take."""
 
 
+class UnitError(ValueError):
+    """Signals are in another unit than a model relies on."""
+
+
 class Windows(ABC, Generic[Block]):
     """The windows of a recording, planned at once and prepared block by block.
 
@@ -47,6 +54,7 @@ class Windows(ABC, Generic[Block]):
     metadata: Any = None
     annotations: np.ndarray | None = None  # what covers the middle of each window
     tmin = 0.0
+    meter: Meter | None = None  # which is shown each window, if anyone asks for their quality
 
     def __init__(
         self, inst: Any, options: "Windowing", seconds: float, *, continuous: bool
@@ -79,6 +87,18 @@ class Windows(ABC, Generic[Block]):
         """The length of a prepared window."""
         return self.n_patches * PATCH_SAMPLES
 
+    @property
+    def electrodes(self) -> Sequence[str]:
+        """The electrode, or the pair, of each channel."""
+        return self.derivation.electrodes
+
+    def projection(self, given: mne.Info) -> np.ndarray:
+        """Return the matrix from all given channels to the inputs, with any projectors they got."""
+        identity = mne.EvokedArray(np.eye(given["nchan"]), given, verbose="error")
+        if self.info["projs"] != given["projs"]:
+            identity.apply_proj(verbose="error")
+        return identity.data[self.picks]
+
     def batches(self, mapper: Callable[..., Iterable[Batch]] = map) -> Generator[Batch, None, None]:
         """Yield the usable windows of each block, of which there must be some; then close."""
         n_usable = 0
@@ -103,6 +123,10 @@ class Windows(ABC, Generic[Block]):
     @abstractmethod
     def excerpt(self, picks: np.ndarray) -> np.ndarray:
         """Return some (channels, samples) as recorded, to tell the reference and the unit by."""
+
+    def timeline(self, rows: np.ndarray) -> Timeline:
+        """Return when some windows lie; unless they are of a Raw, each stands alone."""
+        return Timeline(rows, self.onsets[rows], self.seconds)
 
     def describe(self) -> dict[str, Any]:
         """Return what is done to the signals, as plain values."""
@@ -163,7 +187,10 @@ class Windows(ABC, Generic[Block]):
             signals = np.pad(signals, ((0, 0), (0, 0), (0, lacking)), "reflect")
         layout = self.channels.positions, self.derivation.bipolar
         positions, bipolar = (np.repeat(x[None], len(rows), 0) for x in layout)
-        return Batch(rows, signals, standardise(signals, flat), positions, bipolar)
+        batch = Batch(rows, signals, standardise(signals, flat), positions, bipolar)
+        if self.meter:
+            self.meter.note_prepared(batch)
+        return batch
 
 
 def is_finite(data: np.ndarray) -> np.ndarray | None:

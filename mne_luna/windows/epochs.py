@@ -81,6 +81,8 @@ class EpochWindows(Windows[np.ndarray]):
             )
         length = round(self.n_recorded * self.sfreq / SFREQ)
         data, flat = self._derive(data, lambda x: find_flat(x[..., :length]))
+        if self.meter:
+            self.meter.note_hum(block, data)
         signals = self.filter(data.reshape(-1, data.shape[-1]), 0, self.n_recorded, self.transform)
         return self._batch(block, signals.reshape(*flat.shape, -1), flat)
 

@@ -13,6 +13,7 @@ from ..model.config import SFREQ
 from .passband import Band
 
 MIN_SFREQ = 20.0
+HUM_SECONDS = 0.25  # over which the mains keep their phase, though their frequency wanders
 _CACHED_SAMPLES = 2**19  # rows are transformed in groups that stay in the cache
 
 Transform = Callable[[np.ndarray, int, np.ndarray, int], np.ndarray]
@@ -95,6 +96,16 @@ class Filter:
     def hum(self, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the waves of the mains, and the rows that give their amounts in an epoch."""
         return _mains_basis(n_samples, self.sfreq, tuple(self.notches))
+
+    def without_final_hum(self, data: np.ndarray) -> np.ndarray:
+        """Take out the hum that rows end with: its mirror image would get past the notch."""
+        n_samples, n_fitted = data.shape[1], min(data.shape[1], round(HUM_SECONDS * self.sfreq))
+        x = np.empty(data.shape, np.float32)
+        np.subtract(data, data[:, -1:], out=x, casting="same_kind")
+        amounts = np.einsum("rn,kn->rk", x[:, : -n_fitted - 1 : -1], self.hum(n_fitted)[1])
+        waves = self.hum(2 ** n_samples.bit_length())[0][:, n_samples - 1 :: -1]
+        x -= np.einsum("rk,kn->rn", amounts, np.ascontiguousarray(waves))
+        return x
 
     def _design(self, l_freq: object, h_freq: object, **options: float) -> np.ndarray:
         return mne.filter.create_filter(None, self.sfreq, l_freq, h_freq, verbose=False, **options)

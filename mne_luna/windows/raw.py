@@ -15,6 +15,7 @@ from .annotations import annotation_spans, between, covering, joins_and_gaps, ne
 from .base import NoWindowError, Windows, find_flat, is_finite
 from .batch import Batch
 from .edf import RawReader
+from .timeline import Timeline
 
 if TYPE_CHECKING:
     from .windowing import Windowing
@@ -52,6 +53,7 @@ class RawWindows(Windows[RawBlock]):
             self.onsets, self.tmin = onsets, float(tmin)
             _check_within(onsets, raw.n_times / self.sfreq)
         self._first, self._stop = nearest(self._starts), nearest(stops)
+        self._part = np.sort(gaps[:, 0]).searchsorted(self._first, "right")
         self.events = np.zeros((len(self), 3), int)
         self.events[:, 0] = self._first if onsets is None else nearest(onsets * self.sfreq)
         self.events += [raw.first_samp, 0, 1]
@@ -85,9 +87,21 @@ class RawWindows(Windows[RawBlock]):
             return self._batch(np.empty(0, int), signals, None)
         return Batch.joined(batches)
 
+    def prepare_latest(self, data: np.ndarray, length: int) -> Batch:
+        """Prepare the last ``length`` of some finite samples of the inputs, with no later ones."""
+        data, flat = self._derive(data, lambda x: find_flat(x[:, -length:])[None])
+        steady = self.filter.without_final_hum(data)
+        signals = self.filter(steady, data.shape[1] - length, self.n_recorded)
+        return self._batch(np.zeros(1, int), signals[None], flat)
+
     def annotate(self, starts: Any, ends: Any, texts: list[str]) -> None:
         """Note the shortest of these spans that covers the middle of each window."""
         self.annotations = covering(starts, ends, texts, self.onsets + self.tmin + self.seconds / 2)
+
+    def timeline(self, rows: np.ndarray) -> Timeline:
+        """Return when the usable windows lie; one that was not usable is a gap."""
+        is_new = (np.diff(self._part[rows]) > 0) | (np.diff(rows) > 1)
+        return Timeline(np.r_[0, is_new.cumsum()], self.onsets[rows], self.seconds)
 
     def excerpt(self, picks: np.ndarray) -> np.ndarray:
         row = self.blocks[len(self.blocks) // 2].rows[0]
@@ -106,6 +120,8 @@ class RawWindows(Windows[RawBlock]):
         stops = np.minimum(self._first[rows] + length, self._stop[rows])
         ends = np.column_stack([self._first[rows], stops]) - first
         data, flat = self._derive(data, lambda x: np.array([find_flat(x[:, a:b]) for a, b in ends]))
+        if self.meter:
+            self.meter.note_hum(rows, [data[:, a:b] for a, b in ends])
         starts = self._starts[rows]
         offsets = np.rint((starts - starts[0]) / self._ratio).astype(int)
         filtered = self.filter(

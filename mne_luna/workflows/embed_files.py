@@ -82,7 +82,7 @@ def embed_files(
     tmin, tmax : float | None
         The times of those epochs, in seconds from the event; ``tmin`` is 0 by default.
     report : bool
-        Whether to write ``report.html``, with the channels, the queries and the map.
+        Whether to write ``report.html``, with the outliers, the channels, the queries and the map.
 
     Returns
     -------
@@ -135,10 +135,11 @@ def embed_files(
         return windows
 
     def compute(recording: Recording, windows: Windows) -> Write:
-        emb = embed_windows(runner, windows, pool, sha256=runner.digest, reference=reference)
         labels = {"file": recording.short_name} | dict.fromkeys(ENTITIES, "")
         labels |= {name: recording.entities[name] for name in recording.entities.keys() & ENTITIES}
-        emb.entities = {name: np.full(len(emb), label) for name, label in labels.items()}
+        emb = embed_windows(
+            runner, windows, pool, labels, sha256=runner.digest, reference=reference
+        )
         return partial(_write, emb)
 
     results.update(lambda r, inst: partial(compute, r, open_windows(r, inst)), settings, runner)

@@ -7,12 +7,13 @@ from mne.utils import verbose
 
 from ..dataset.splits import check_splits
 from ..decoding.estimators.supervised import SupervisedEstimator
+from ..decoding.explaining import Explainer
 from ..decoding.validation import CrossValidation
-from ..utils.checks import check_count
+from ..utils.checks import check_count, check_flag
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike, check_can_write
 from .reporting.caveats import split_caveats
-from .reporting.evaluation import Evaluation
+from .reporting.evaluation import Evaluation, explanation_of
 from .reporting.scores import by_level, measure
 
 
@@ -26,6 +27,7 @@ def evaluate(
     *,
     folds: int = 5,
     permutations: int = 0,
+    explain: bool = False,
     report: PathLike | None = None,
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
@@ -66,6 +68,7 @@ def evaluate(
         )
     check_count("folds", folds, least=2)
     check_count("permutations", permutations, least=0)
+    check_flag("explain", explain)
     path = None if report is None else Path(report).expanduser()
     if path:
         if path.suffix != ".html":
@@ -80,11 +83,13 @@ def evaluate(
     validation = CrossValidation.of(
         splitter, splits, job.options, job.runner, job.trials.recordings()
     )
-    predicted, fits = validation.run()
+    explainer = Explainer(splitter.windows, job.options.seed) if explain else None
+    predicted, fits = validation.run(explainer=explainer)
     levels, notes = by_level(validation, predicted), [*job.notes, *split_caveats(splitter, splits)]
+    explanation = explanation_of(explainer, notes)
     target = str(getattr(y, "name", None) or "y")
     metrics = measure(validation, levels, fits, permutations, target=target, notes=notes)
-    found = Evaluation(metrics, None, path, validation.fold, predicted)
+    found = Evaluation(metrics, None, path, validation.fold, predicted, explanation)
     if path:
         from .reporting.reports import write_evaluation_report  # Matplotlib is slow to import
 

@@ -15,7 +15,7 @@ from ..channels import Montage, Picks
 from ..decoding.estimators.base import LunaEstimator
 from ..decoding.estimators.kinds import holds_estimator, read_estimator
 from ..decoding.estimators.supervised import SupervisedEstimator
-from ..exporting.examples import described, done_before, noise
+from ..exporting.description import described, done_before
 from ..exporting.graphs import allow_closing_sample, run_onnx, serialised, to_onnx
 from ..exporting.pipeline import Head, Pipeline, WholeBatches, embedding_head, prediction_head
 from ..io import read_first
@@ -31,6 +31,7 @@ from ..utils.files import PathLike, atomic_write, check_can_write
 from ..utils.logs import versions, warn
 from ..windows import DEFAULT_WINDOW, Conditions, Instance, Windowing, Windows
 from ..windows.epochs import ShortEpochsError
+from ..windows.noise import noise
 
 FORMAT_VERSION = 1
 TOLERANCE = 0.01
@@ -152,7 +153,7 @@ def _for_estimator(
 ) -> tuple[Runner, Head, mne.BaseEpochs, Windows]:
     conditions: Conditions = estimator.conditions_
     predictor = estimator.predictor_ if isinstance(estimator, SupervisedEstimator) else None
-    size = predictor.combination.layout.levels[1] if predictor and predictor.combination else 1e-5
+    size = predictor.usual_amplitude if predictor else 1e-5
     epochs = noise(info, window or conditions.duration, conditions.tmin or 0, size)
     try:
         windows = replace(conditions, tmin=conditions.tmin and epochs.tmin).open(epochs, options)

@@ -15,15 +15,16 @@ from ..dataset.labels import Labelling, Labels
 from ..dataset.splits import check_splits
 from ..dataset.subjects import UNUSED, GroupBy, given_sets, require_subjects
 from ..decoding.estimators.kinds import as_estimator
+from ..decoding.explaining.explanation import COLUMNS, Explainer
 from ..decoding.validation import CrossValidation
 from ..io import Data, Filter, Recording
-from ..io.tables import read_table
+from ..io.tables import read_table, write_table
 from ..model.luna import Luna
 from ..runtime.runner import Runner
 from ..runtime.weights import model_name
 from ..training.options import FinetuningOptions
 from ..training.records import LOG, MODEL
-from ..utils.checks import check_count
+from ..utils.checks import check_count, check_flag
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike, write_json
 from ..utils.helpers import options_in
@@ -33,10 +34,16 @@ from ..windows.passband import as_band
 from . import first_release
 from .folder import REPORT
 from .reporting.caveats import job_caveats, split_caveats
-from .reporting.evaluation import Evaluation, count_table, split_table, write_predictions
+from .reporting.evaluation import (
+    Evaluation,
+    count_table,
+    explanation_of,
+    split_table,
+    write_predictions,
+)
 from .reporting.reports import write_evaluation_report
 from .reporting.scores import by_level, measure
-from .training_job import FITS, TrainingJob
+from .training_job import EXPLANATION, FITS, TrainingJob
 
 
 @fill_doc
@@ -67,9 +74,11 @@ def finetune(
     folds: int | None = None,
     splits: PathLike | None = None,
     permutations: int = 0,
+    explain: bool = False,
     model: PathLike | Luna = "base",
     features: str | Sequence[str] = FinetuningOptions.features,
     align: bool = FinetuningOptions.align,
+    context: int = FinetuningOptions.context,
     frozen: bool = FinetuningOptions.frozen,
     pool: str | int = FinetuningOptions.pool,
     tune: str | int = FinetuningOptions.tune,
@@ -131,6 +140,7 @@ def finetune(
     options, labelling = options_in(given, FinetuningOptions), options_in(given, Labelling)
     check_count("folds", folds, least=2, optional=True)
     check_count("permutations", permutations, least=0)
+    check_flag("explain", explain)
     if folds and splits is not None:
         raise ValueError("Pass folds= to cross-validate or splits= for one split, not both.")
     band = as_band(passband)
@@ -153,7 +163,7 @@ def finetune(
     with job.folder.claim(job.fixed):
         chosen = [one for one in found.values if sets.get(one) != UNUSED]
         windows = job.labelled(found, chosen, trim=is_first_format)
-        splitter = Splitter(windows, seed)
+        splitter = Splitter(windows, seed, unbroken=bool(context))
         with job.ranks.joined(runner.device):
             tested, final = _splits(splitter, job, folds, sets)
             counts = count_table(windows, tested)
@@ -166,7 +176,9 @@ def finetune(
             notes += split_caveats(splitter, tested)
             notes += job_caveats(job, windows, tested, found, runner.network)
             validation = CrossValidation.of(splitter, tested, options, runner)
-            predicted, fitted = validation.run(fits)
+            explainer = Explainer(windows, seed) if explain else None
+            predicted, fitted = validation.run(fits, explainer)
+            explanation = explanation_of(explainer, notes)
             if final:
                 logger.info("Fitting the model to keep, on all folds")
             predictor = (
@@ -190,10 +202,12 @@ def finetune(
             levels = by_level(validation, predicted)
             metrics = measure(validation, levels, fitted, permutations, target=target, notes=notes)
             files = job.path / MODEL, job.path / REPORT
-            result = Evaluation(metrics, *files, validation.fold, predicted)
+            result = Evaluation(metrics, *files, validation.fold, predicted, explanation)
 
             def write() -> None:
                 write_predictions(job, validation, found, levels)
+                if explanation:
+                    write_table(job.path / EXPLANATION, COLUMNS, explanation.rows())
                 write_json(job.path / "metrics.json", metrics)
                 logs = {log.parent.name: log for log in job.folder.files(f"{FITS}/*/{LOG}")}
                 headline = levels[metrics["headline"]]

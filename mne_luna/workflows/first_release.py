@@ -28,10 +28,11 @@ def its_mini(folder: OutputFolder) -> Luna | None:
 def finetuning_options(options: FinetuningOptions, stored: Mapping[str, Any]) -> FinetuningOptions:
     """Return the options for a run that had LUNA alone and other defaults."""
     usual = FinetuningOptions()
-    if options.align or options.tune != usual.tune or options.kinds not in ([LUNA], usual.kinds):
+    is_new = options.align or options.context or options.tune != usual.tune
+    if is_new or options.kinds not in ([LUNA], usual.kinds):
         raise ValueError(
             "This run is from release 0.1.0, and goes on with LUNA alone. Leave out features=, "
-            "align= and tune=, or start a new run."
+            "align=, context= and tune=, or start a new run."
         )
     unset = [name for name in usual.to_dict() if getattr(options, name) == getattr(usual, name)]
     return replace(

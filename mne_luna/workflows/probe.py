@@ -11,6 +11,7 @@ from ..dataset import Splitter
 from ..dataset.labels import Labelling, Labels
 from ..dataset.sampling import at_most
 from ..dataset.splits import check_splits
+from ..decoding.combination import COMBINED
 from ..decoding.controls import label_level
 from ..decoding.metrics import unit_means
 from ..decoding.probing import Sample
@@ -62,8 +63,8 @@ class ProbeTask:
             validation = CrossValidation(splitter, splits, options, now, sample, windows.recording)
             predicted = np.zeros((len(windows), len(windows.targets.names)))
             for split in splits:
-                for _, rows, some in validation.test(split, validation.fit(split, None, None)):
-                    predicted[rows] = some
+                rows, tested = validation.test(split, validation.fit(split, None, None))
+                predicted[rows] = tested[COMBINED]
             if windows.targets.kind == "classes":
                 guess = (mean @ predicted).argmax(1)
                 return float(balanced_accuracy_score(windows.label[first], guess))

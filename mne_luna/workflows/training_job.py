@@ -29,9 +29,13 @@ PREDICTIONS = {
     "recordings": "predictions_by_recording.tsv",
     "subjects": "predictions_by_subject.tsv",
 }
-FIGURES = "scores.svg", "confusion.svg", "roc.svg", "values.svg", "permutations.svg"
+EXPLANATION = "explanation.tsv"
+_DRAWN = "scores", "confusion", "roc", "values", "permutations", "hypnogram", "explanation"
+FIGURES = tuple(f"{name}.svg" for name in _DRAWN)
 _PRODUCTS = MODEL, LOG, "loss.png", "recordings.tsv", "split.tsv", "metrics.json", REPORT
-RUN = Contents(SETTINGS, 1, (STATE, FITS), (*_PRODUCTS, *PREDICTIONS.values(), *FIGURES))
+RUN = Contents(
+    SETTINGS, 1, (STATE, FITS), (*_PRODUCTS, *PREDICTIONS.values(), EXPLANATION, *FIGURES)
+)
 
 
 class TrainingJob:

@@ -1,6 +1,6 @@
 """What the three estimators share: reading ``X``, running the network, and their file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...channels import Picks
 from ...channels.montages import Montage, plain_montage
+from ...dataset.windowset import MemoryEntry, WindowSet, rows_of
 from ...model.checkpoint import write_checkpoint
 from ...model.luna import Luna
 from ...runtime.runner import Runner
@@ -20,7 +21,7 @@ from ...runtime.weights import model_name
 from ...utils.checks import check_flag
 from ...utils.docs import fill_doc
 from ...utils.files import PathLike
-from ...windows import Conditions, Windowing, Windows
+from ...windows import Batch, Conditions, Windowing, Windows
 from ...windows.passband import as_band, lacks, usual_band
 from .trials import Trials
 
@@ -113,6 +114,25 @@ class LunaEstimator(BaseEstimator):
         if not trials.is_timed:
             conditions = replace(conditions, tmin=None)
         return (conditions.open(part, Windowing(self.picks, self.montage)) for part in trials.parts)
+
+    def _window_set(
+        self,
+        trials: Trials,
+        parts: Iterable[Windows],
+        conditions: Conditions,
+        runner: Runner,
+        names: Sequence[str],
+    ) -> WindowSet:
+        """Prepare the opened parts of some trials, whose subjects have these names."""
+        subjects, subject = np.unique(names, return_inverse=True)
+        entries = []
+        for windows in parts:
+            own = replace(conditions, electrodes=tuple(windows.derivation.electrodes))
+            batch = Batch.joined([*runner.prepare(windows)])
+            entries.append(MemoryEntry(batch, own, windows.setup()))
+        recording, row = (column[trials.order] for column in rows_of(entries))
+        onset = np.full(len(trials), np.nan)
+        return WindowSet(entries, subjects.tolist(), recording, row, subject, onset)
 
     def _open_new(self, trials: Trials, conditions: Conditions) -> Iterator[Windows]:
         """Do the same for data that may lack electrodes."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from ...dataset import Splitter, Targets
 from ...dataset.subjects import check_subjects
-from ...dataset.windowset import MemoryEntry, WindowSet, rows_of
+from ...inference.streaming import Stream
 from ...model.luna import Luna
 from ...runtime.runner import Runner
 from ...runtime.weights import model_name
@@ -23,8 +24,9 @@ from ...utils.checks import listing
 from ...utils.docs import fill_doc
 from ...utils.helpers import options_in
 from ...utils.logs import warn
-from ...windows import Batch, NoWindowError, Windowing
+from ...windows import NoWindowError, Windowing, Windows
 from ...windows.annotations import is_bad
+from ...windows.live import LiveWindows
 from ..fitting import fit
 from ..predictor import Predictor
 from .base import LunaEstimator
@@ -64,6 +66,7 @@ class SupervisedEstimator(LunaEstimator):
     groups: str | None = None
     features: str | Sequence[str] = FinetuningOptions.features
     align: bool = FinetuningOptions.align
+    context: int = FinetuningOptions.context
     frozen: bool = FinetuningOptions.frozen
     tune: str | int = FinetuningOptions.tune
     learning_rate: float | None = FinetuningOptions.learning_rate
@@ -128,6 +131,7 @@ class SupervisedEstimator(LunaEstimator):
         names = [*map(str, windows.targets.names), *predictor.events]
         predictor.bad_targets = [*filter(is_bad, names)]
         self._keep(predictor, labels)
+        self._seen = trials.signatures
         self.training_, self.validation_ = (np.isin(splitter.everything, s) for s in split[:2])
         return self
 
@@ -182,6 +186,35 @@ class SupervisedEstimator(LunaEstimator):
         starts = spans[rows, 0] + (raw.first_time if date else 0)
         return mne.Annotations(starts, spans[rows, 1], texts, date, extras=extras)
 
+    def stream(self, info: mne.Info, step: float = 0.1) -> Stream:
+        """Predict on live data, which is filtered and referenced as the training data were.
+
+        Parameters
+        ----------
+        info : mne.Info
+            The channels and sampling rate of the samples to come, and the filters that they have
+            had.
+        step : float
+            The seconds from one prediction to the next.
+
+        Returns
+        -------
+        stream : Stream
+            Give it the samples with :meth:`Stream.push`.
+        """
+        check_is_fitted(self)
+        predictor, runner = self.predictor_, self._runner(self.model_)
+        predictor.check_can_stream()
+        options, targets = Windowing(self.picks, self.montage), predictor.targets
+        plan = partial(predictor.open, options=options, allow_others=self.allow_other_electrodes)
+
+        def score(window: Windows) -> np.ndarray:
+            return targets.decode(predictor.run(runner, [window])[1][:, targets.order])
+
+        with mne.use_log_level(self.verbose):
+            windows = LiveWindows(info, plan, predictor.conditions.duration, step)
+            return Stream(windows, runner, score, predictor.usual_amplitude)
+
     def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
         """Return the targets, ``y`` in their form, and how to give predictions the user's."""
         raise NotImplementedError
@@ -199,17 +232,17 @@ class SupervisedEstimator(LunaEstimator):
         weight = self._weight(sample_weight, targets, y, trials)
         required = (needs_subjects or options.align) and len(trials.given) > 1
         names = self._subjects(trials, groups, required=required)
-        subjects, subject = np.unique(names, return_inverse=True)
-        conditions, entries = self._survey(trials), []
-        for windows in self._open(trials, conditions):
-            own = replace(conditions, electrodes=tuple(windows.derivation.electrodes))
-            batch = Batch.joined([*runner.prepare(windows)])
-            entries.append(MemoryEntry(batch, own, windows.setup()))
-        recording, row = (column[trials.order] for column in rows_of(entries))
-        table = recording, row, subject, np.full(len(y), np.nan), y
-        everything = WindowSet(entries, subjects.tolist(), *table, targets, weight)
-        splitter = Splitter(everything, options.seed, trials.rank_in_time(), trials.sharing_samples)
-        if options.align and len(subjects) > max(1, len(trials.given)):
+        conditions = self._survey(trials)
+        windows = self._window_set(
+            trials, self._open(trials, conditions), conditions, runner, names
+        )
+        windows = replace(windows, label=y, targets=targets, weight=weight)
+        if options.context:
+            when = trials.timeline(conditions.duration, windows.subject)
+            windows = replace(windows, onset=when.onset, stretch=when.stretch)
+        in_time = trials.rank_in_time(), trials.sharing_samples
+        splitter = Splitter(windows, options.seed, *in_time, unbroken=bool(options.context))
+        if options.align and len(windows.subjects) > max(1, len(trials.given)):
             labels["mixes_subjects"] = True  # so one Epochs cannot be taken for one subject
         notes = []
         if any(
@@ -253,8 +286,12 @@ class SupervisedEstimator(LunaEstimator):
                 names = self._subjects(trials, groups, required=len(trials.given) > 1)
                 subject = np.unique(names, return_inverse=True)[1][np.argsort(trials.order)]
             parts = self._open_new(trials, self.conditions_)
-            outputs = self.predictor_.run(runner, parts, subject)[1]
-        return outputs[trials.order][:, self.predictor_.targets.order]
+            outputs = self.predictor_.run(runner, parts, subject)[1][trials.order]
+            if self.predictor_.has_context:
+                whose = np.array(self._subjects(trials, groups))
+                when = trials.timeline(self.conditions_.duration, whose)
+                outputs = self.predictor_.in_context(outputs, when)
+        return outputs[:, self.predictor_.targets.order]
 
     def _options(self, seed: Any) -> FinetuningOptions:
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)

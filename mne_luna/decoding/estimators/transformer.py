@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...model.luna import Luna
 from ...model.pooling import count_segments, segment_edges
-from ...runtime.runner import Runner
+from ...runtime.runner import Function, Runner
 from ...utils.docs import fill_doc
 from ...utils.files import PathLike
 from ...windows import Conditions
@@ -46,7 +46,8 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
     def fit(self, X: Any, y: Any = None) -> Self:
         """Note what the trials in ``X`` are like; ``y`` is ignored."""
         with mne.use_log_level(self.verbose):
-            conditions = self._survey(Trials.of(X, self.info, self.tmin))
+            conditions = self._survey(trials := Trials.of(X, self.info, self.tmin))
+            self._seen = trials.signatures
             # A copy, or the features would change when the user trains the model further.
             self._adopt(copy.deepcopy(self.model), {"conditions": conditions.to_dict()})
         return self
@@ -83,9 +84,12 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
     def _stored(self) -> tuple[Luna, dict[str, Any], dict[str, Any]]:
         return self.model_, {}, {"conditions": self.conditions_.to_dict()}
 
+    def _pooled(self, runner: Runner) -> Function:
+        return runner.pooled(self._edges)
+
     def _features(self, runner: Runner, windows: Any) -> np.ndarray:
         def compute(rows: np.ndarray) -> np.ndarray:
-            return runner.run(runner.pooled(self._edges), windows.only(rows))[1]
+            return runner.run(self._pooled(runner), windows.only(rows))[1]
 
         if not windows.inst.preload:
             return compute(np.arange(len(windows)))

@@ -16,7 +16,9 @@ from ...dataset.splits import overlapping
 from ...io.search import subject_in
 from ...utils.checks import listing
 from ...utils.helpers import chunks
+from ...windows.annotations import is_break
 from ...windows.epochs import event_times, surviving
+from ...windows.timeline import ROUNDING, Timeline
 from ...windows.windowing import fingerprint
 
 # Cross-validation hands over each trial on its own, which would be slow to take: items with
@@ -112,18 +114,14 @@ class Trials:
     @cached_property
     def _starts_inside(self) -> tuple[np.ndarray, sparse.csr_array]:
         """Return a number for each trial's start, and which starts lie in each trial."""
-        blocks = [(part, rows) for part in self.parts for rows in chunks(np.arange(len(part)), 256)]
-        changes = [_changes(*block) for block in blocks]
-        codes, start = np.unique(
-            np.concatenate([_codes(x[:, :RUN])[:, 0] for x in changes]), return_inverse=True
-        )
+        codes, start = np.unique(self.signatures, return_inverse=True)
         tables = []
-        for runs in map(_codes, changes):
+        for runs in (_codes(_changes(*block)) for block in self._blocks()):
             places = codes.searchsorted(runs).clip(max=len(codes) - 1)
             trial, time = np.nonzero((codes[places] == runs) & (runs != 0))
             cells = np.ones(len(trial)), (trial, places[trial, time])
             tables.append(sparse.csr_array(cells, (len(runs), len(codes))))
-        return start[self.order], sparse.vstack(tables, "csr")[self.order]
+        return start, sparse.vstack(tables, "csr")[self.order]
 
     def stride(self) -> float | None:
         """Return the seconds between trials that were cut one after another, from 0; or None.
@@ -135,14 +133,58 @@ class Trials:
             return None
         period = 1 / self.parts[0].info["sfreq"]
         length = len(self.parts[0].times) * period
-        sources = defaultdict(list)  # cross-validation hands over the trials one by one
-        for index, epochs in enumerate(self.given):
-            origin = len(epochs.drop_log), epochs.info["meas_date"], subject_in(epochs.info)
-            places = np.column_stack([event_times(epochs), epochs.selection])
-            sources[origin if len(epochs) == 1 else index].append(places)
-        steps = [np.diff(np.unique(np.vstack(some), axis=0), axis=0) for some in sources.values()]
+        places = np.column_stack([self._times, np.concatenate([e.selection for e in self.given])])
+        steps = [np.diff(np.unique(places[rows], axis=0), axis=0) for rows in self._by_source()]
         gaps, skipped = np.abs(np.vstack(steps).T)
         return tile_stride(gaps, length, 1.5 * period, skipped - 1)
+
+    def timeline(self, duration: float, subject: np.ndarray) -> Timeline:
+        """Return when the trials lie. Any time between two of them is a gap."""
+        stretch, period = np.zeros(len(self), int), 1.5 / self.parts[0].info["sfreq"]
+        slack, items = max(ROUNDING, period), self._item
+        if not self.given:
+            raise ValueError(
+                "context= goes by time, which an array does not have. Pass Epochs that were cut "
+                "from a Raw."
+            )
+        for rows in self._by_source(subject):
+            rows = rows[np.argsort(self._times[rows], kind="stable")]
+            steps, epochs = np.diff(self._times[rows]), self.given[items[rows[0]]]
+            if len(steps) and not (steps.min() > 0 and steps.max() > period):
+                raise ValueError(
+                    "context= goes by time, but the events of these Epochs do not say when they "
+                    "lie, or repeat. Pass one Epochs for each recording, with its true events."
+                )
+            marks = epochs.annotations or mne.Annotations([], [], [])
+            joins = np.sort(marks.onset[np.fromiter(map(is_break, marks.description), bool)])
+            passed = joins.searchsorted(self._times[rows] + epochs.tmin + slack)
+            is_new = (steps > duration + slack) | (np.diff(passed) > 0)
+            stretch[rows] = rows[0] + len(self) * np.r_[0, is_new.cumsum()]
+        return Timeline(stretch, self._times, duration)
+
+    @cached_property
+    def signatures(self) -> np.ndarray:
+        """A code for how each trial begins, by which to know it again; 0 if it begins flat."""
+        codes = [_codes(_changes(*block)[:, :RUN])[:, 0] for block in self._blocks()]
+        return np.concatenate(codes)[self.order]
+
+    def _blocks(self) -> list[tuple[mne.BaseEpochs, np.ndarray]]:
+        return [(part, rows) for part in self.parts for rows in chunks(np.arange(len(part)), 256)]
+
+    @cached_property
+    def _times(self) -> np.ndarray:
+        return np.concatenate([event_times(epochs) for epochs in self.given])
+
+    def _by_source(self, subject: np.ndarray | None = None) -> list[np.ndarray]:
+        """Group the trials by recording, though cross-validation hands them over one by one."""
+        keys: list[object] = []
+        for index, epochs in enumerate(self.given):
+            origin = len(epochs.drop_log), epochs.info["meas_date"], subject_in(epochs.info)
+            keys += [origin if len(epochs) == 1 else index] * len(epochs)
+        sources = defaultdict(list)
+        for row, key in enumerate(keys):
+            sources[key, None if subject is None else subject[row]].append(row)
+        return [np.array(rows) for rows in sources.values()]
 
 
 def _changes(epochs: mne.BaseEpochs, rows: np.ndarray) -> np.ndarray:
@@ -169,7 +211,8 @@ def _from_array(X: Any, info: mne.Info | None, tmin: float) -> mne.BaseEpochs:
     if not isinstance(info, mne.Info):
         raise ValueError(
             "X is not Epochs or a list of them, so the estimator needs info=epochs.info for the "
-            "channel names and the sampling rate of an array."
+            "channel names and the sampling rate of an array. With MOABB, pass return_epochs=True "
+            "to the evaluation."
         )
     data = np.asarray(X)
     if data.ndim != 3 or data.shape[1] != info["nchan"] or not data.size:

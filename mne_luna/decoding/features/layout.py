@@ -14,6 +14,7 @@ from ...dataset import WindowSet
 from ...utils.checks import listing
 from ...utils.logs import warn
 from ...windows import Batch
+from ...windows.base import UnitError
 
 # Neighbours in a denser montage are averaged, which bounds the number of features.
 MAX_COLUMNS, MAX_COVARIANCE_COLUMNS = 64, 32
@@ -117,7 +118,7 @@ class Layout:
         amplitudes, n_windows = _median(scales, 0), len(scales)
         odd, far = self.in_another_unit(amplitudes), f"over {OTHER_UNIT} times as large or as small"
         if 2 * odd.sum() > np.sum(amplitudes > 0):
-            raise ValueError(
+            raise UnitError(
                 f"These signals are {np.median(amplitudes[odd]) / self.levels[1]:.1g} times as "
                 "large as those of training, so they are probably in another unit. Scale them to "
                 "that of the training data (MNE expects volts), or fit a model with "

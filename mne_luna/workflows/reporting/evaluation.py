@@ -10,6 +10,7 @@ import numpy as np
 from ...dataset import Split, WindowSet
 from ...dataset.labels import Labels
 from ...decoding.combination import COMBINED
+from ...decoding.explaining import Explainer, Explanation
 from ...decoding.validation import CrossValidation
 from ...io import Recording
 from ...io.tables import write_table
@@ -44,6 +45,8 @@ class Evaluation:
         The fold in which each trial or window was tested, from 1; or 0 if it was not.
     predicted : dict
         For each method, its (n, classes) probabilities or (n, 1) values for them.
+    explanation : Explanation | None
+        With ``explain=True``, the importance of channels, times and bands on the test windows.
     """
 
     metrics: dict[str, Any]
@@ -51,6 +54,7 @@ class Evaluation:
     report: Path | None = None
     fold: np.ndarray | None = None
     predicted: dict[str, np.ndarray] | None = None
+    explanation: Explanation | None = None
 
     def __repr__(self) -> str:
         first, *others = (f"{k}\n{as_text(rows)}" for k, rows in score_tables(self.metrics).items())
@@ -66,6 +70,15 @@ class Evaluation:
         scores = {method: found[main] for method, found in self.metrics[level].items()}
         label = f"{words(main)} of {self.metrics['n_test'][level]} test {level}"
         return plot_methods(scores, label, axes, show)
+
+
+def explanation_of(explainer: Explainer | None, notes: list[str]) -> Explanation | None:
+    """Return the explanation, or note why there is none: that must not cost the scores."""
+    try:
+        return explainer.result() if explainer else None
+    except ValueError as error:
+        notes.append(str(error))
+        return None
 
 
 def count_table(windows: WindowSet, splits: Sequence[Split]) -> Table:

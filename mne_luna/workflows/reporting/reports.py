@@ -7,21 +7,28 @@ from pathlib import Path
 import mne
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.figure import Figure
 
 from ...decoding.combination import COMBINED
 from ...decoding.validation import CrossValidation
 from ...inference.embeddings import Embeddings
+from ...inference.outliers import LEAST
 from ...inference.queries import QueryMaps
 from ...utils.files import atomic_write
 from ...utils.logs import as_html
 from ...viz.canvas import off_screen
 from ...viz.embeddings import colourings, varying
+from ...viz.hypnogram import plot_hypnogram
 from ...viz.scores import plot_confusion, plot_permutations, plot_regression, plot_roc
 from ...viz.training import plot_training
 from .evaluation import Evaluation, count_table
 from .scores import Level, findings, score_tables, words
 
-MAX_ROWS = 200
+MAX_ROWS, N_OUTLIERS = 200, 10
+OUTLIERS = (
+    "A score says by how many standard deviations something lies from the others. Some are first "
+    "even among clean recordings; look at the signals of those above about 5."
+)
 
 Cells = Sequence[Sequence[object]]
 
@@ -69,9 +76,15 @@ def write_evaluation_report(
         if test := metrics["permutations"]:
             label = words(metrics["luna_added"]["metric"])
             drawn["Permutations"] = plot_permutations(test["scores"], test["score"], label)
+        texts = {k: (f"{k} by {level[:-1]}", f"From {len(y)} test {level}.") for k in drawn}
+        if classes and level == "windows" and (figure := _hypnogram(found, validation)):
+            drawn["Hypnogram"] = figure
+            texts["Hypnogram"] = "Along time", "The recording with the most test windows."
+        if found.explanation:
+            drawn["Explanation"] = found.explanation.plot(show=False)
+            texts["Explanation"] = "What the decoder goes by", found.explanation.basis
         for title, figure in drawn.items():
-            caption = f"From {len(y)} test {level}."
-            page.add_figure(figure, f"{title} by {level[:-1]}", caption=caption)
+            page.add_figure(figure, texts[title][0], caption=texts[title][1])
             if figures:
                 with atomic_write(figures / f"{title.lower()}.svg", overwrite=True) as scratch:
                     figure.savefig(scratch, format="svg")
@@ -96,6 +109,21 @@ def write_evaluation_report(
     page.write(path)
 
 
+def _hypnogram(found: Evaluation, validation: CrossValidation) -> Figure | None:
+    """Draw one recording's test windows, if they follow each other."""
+    windows, is_tested = validation.windows, validation.fold > 0
+    key = np.unique([windows.subject, validation.recording], axis=1, return_inverse=True)[1].ravel()
+    rows = np.flatnonzero(is_tested & (key == np.bincount(key[is_tested]).argmax()))
+    when, classes = windows.timeline[rows], found.metrics["classes"]
+    is_of_events = windows.conditions.around_events and not validation.options.context
+    if is_of_events or not when.has_neighbours or found.predicted is None:
+        return None
+    truth, guess = np.take(
+        classes, [windows.label[rows], found.predicted[COMBINED][rows].argmax(1)]
+    )
+    return plot_hypnogram(truth, guess, onsets=when.onset, duration=when.duration, show=False)
+
+
 def write_embedding_report(
     path: Path, emb: Embeddings, layouts: Mapping[str, QueryMaps], skipped: Mapping[str, str]
 ) -> None:
@@ -107,6 +135,8 @@ def write_embedding_report(
     if skipped:
         tables["Skipped:"] = [("recording", "reason"), *skipped.items()]
     page.add_text("Summary", [f"{len(emb)} rows from {n_recordings} recordings."], tables)
+    if len(emb) >= LEAST:
+        page.add_text("Outliers", [OUTLIERS], _outliers(emb))
     with off_screen():
         for color in (varying(colourings(emb)) or ["time"]) if len(emb) >= 3 else []:
             page.add_figure(emb.plot(color=color, show=False), f"Map by {color}")
@@ -120,3 +150,14 @@ def write_embedding_report(
             page.add_figure(maps.channels.plot(show=False), f"Layout {number}: channels")
             page.add_figure(maps.plot(show=False), f"Layout {number}: queries")
     page.write(path)
+
+
+def _outliers(emb: Embeddings) -> dict[str, Cells]:
+    windows = emb.outliers("window")
+    if len(emb.sources) < LEAST:
+        return {"The oddest windows:": windows.cells(slice(N_OUTLIERS))}
+    firsts = np.sort(np.unique(windows["file"], return_index=True)[1])
+    return {
+        "The oddest recordings:": emb.outliers().cells(slice(N_OUTLIERS)),
+        "The oddest windows, at most one of each recording:": windows.cells(firsts[:N_OUTLIERS]),
+    }

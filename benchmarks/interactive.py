@@ -1,0 +1,64 @@
+"""Time the jobs that someone waits for: a step of a stream, a search, and staging a night.
+
+Usage: python benchmarks/interactive.py
+
+All with the bundled model, on noise.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import mne
+import numpy as np
+from timing import interleave, print_machine, print_row, seconds, simulated_raw
+
+import mne_luna
+
+N_STEPS = 1000
+
+
+def fitted(raw, window, **options):
+    """Return a classifier with all four kinds of features."""
+    epochs = mne.make_fixed_length_epochs(raw, window, preload=True)
+    clf = mne_luna.LunaClassifier("mini", frozen=True, **options)
+    return clf.fit(epochs, np.arange(len(epochs)) // 3 % 2)
+
+
+def steps(sfreq, window):
+    """Print the milliseconds of a step of 0.1 s, once the filter's whole reach has arrived."""
+    raw = simulated_raw(32, sfreq, 30 + N_STEPS / 10)
+    streams = {
+        "embeddings": mne_luna.stream(raw.info, "mini", window=window),
+        "classifier": fitted(raw, window).stream(raw.info),
+    }
+    chunks = np.split(raw.get_data(), 300 + N_STEPS, axis=1)
+    for name, live in streams.items():
+        times = [1e3 * seconds(partial(live.push, chunk)) for chunk in chunks][300:]
+        cells = (f"{x:.1f}" for x in np.percentile(times, [50, 99]))
+        print_row(f"{name}, windows of {window} s at {sfreq} Hz", *cells)
+
+
+def others():
+    """Print the seconds of a search and of a night."""
+    few = mne_luna.embed(simulated_raw(4, 100, 500), "mini")
+    many = few.select(np.arange(10**6) % len(few))
+    noise = np.random.default_rng(0).standard_normal(many.shape, np.float32)
+    many = replace(many, data=many.data + noise, onsets=np.arange(10.0**6))
+    night = simulated_raw(2, 100, 8 * 3600)
+    clf = fitted(night.copy().crop(0, 3600), 30, context=2)
+    jobs = {
+        "search among a million rows": partial(many.search, 0),
+        "annotate 8 h of 2 channels with context=2": partial(clf.annotate, night),
+    }
+    for name, time in interleave(jobs, rounds=3, warm_up=False).items():
+        print_row(name, f"{time:.2f}")
+
+
+if __name__ == "__main__":
+    mne.set_log_level("error")
+    print_machine()
+    print_row("a step with 32 channels", "median (ms)", "99th percentile (ms)", header=True)
+    for case in [(250, 2), (250, 5), (500, 5)]:
+        steps(*case)
+    print_row("job", "seconds", header=True)
+    others()

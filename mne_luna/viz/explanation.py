@@ -1,0 +1,47 @@
+"""The importance of channels, times and bands."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..utils.docs import fill_doc
+from .canvas import finish, get_axes
+from .topomaps import draw_topomaps
+
+if TYPE_CHECKING:
+    from ..decoding.explaining import Explanation
+
+
+@fill_doc
+def plot_explanation(
+    explanation: "Explanation", *, axes: Sequence[Axes] | None = None, show: bool = True
+) -> Figure:
+    """Draw importance as a topomap, a time course and a spectrum.
+
+    Channels whose interval lies above zero have a ring; times and bands show their intervals.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        From :func:`mne_luna.explain`.
+    """
+    head, *panels = get_axes(axes, (11, 3.25), (1, 3))
+    channels, label = explanation.channels, f"importance ({explanation.unit})"
+    points = draw_topomaps([head], explanation.layout, channels.values[None], "", signed=True)
+    clear = points[channels.intervals[:, 0] > 0]
+    head.scatter(
+        clear[:, 0], clear[:, 1], s=2500 / (20 + len(points)), fc="none", ec="black", zorder=4
+    )
+    head.set_title("channels (ringed: clearly above 0)", size="medium")
+    courses = {"time (s)": explanation.times, "frequency (Hz)": explanation.bands}
+    for panel, (name, (spans, values, intervals)) in zip(panels, courses.items(), strict=True):
+        edges = [spans[0, 0], *spans[:, 1]]
+        panel.stairs(intervals[:, 1], edges, baseline=intervals[:, 0], fill=True, alpha=0.25)
+        panel.stairs(values, edges, baseline=None, color="C0", linewidth=1.5)
+        panel.axhline(0, color="0.5", linestyle=":")
+        panel.use_sticky_edges = False
+        panel.set(xlabel=name, ylabel=label, xmargin=0)
+        panel.spines[["top", "right"]].set_visible(False)
+    return finish(head, show)

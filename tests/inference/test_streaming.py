@@ -1,0 +1,135 @@
+"""Live data, replayed from recordings."""
+
+import tracemalloc
+
+import mne
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+
+import mne_luna
+from mne_luna import LunaClassifier
+from mne_luna.windows import Windowing
+from mne_luna.windows.live import LiveWindows
+
+from ..helpers import TEN_TWENTY, relative_error, simulate
+from ..labelled import rhythmic_raw, trials
+
+RAW = simulate(TEN_TWENTY[:3], seconds=8, sfreq=200)
+DATA = RAW.get_data()
+
+
+def replay(live, data, cuts=(), times=None):
+    clocks = [None] * (len(cuts) + 1) if times is None else np.split(times, cuts)
+    found = [*map(live.push, np.split(data, cuts, axis=1), clocks)]
+    return [np.concatenate(column) for column in zip(*found, strict=True)]
+
+
+@pytest.fixture(scope="module")
+def live(tiny):
+    return mne_luna.stream(RAW.info, tiny, window=1, step=0.5)
+
+
+@settings(max_examples=8)
+@given(st.lists(st.integers(0, 1600), max_size=30).map(sorted), st.booleans())
+def test_neither_the_chunks_nor_later_samples_matter(live, cuts, has_nan):
+    data = DATA.copy()
+    data[1, 650] = np.nan if has_nan else 0
+    live.reset()
+    times, values = live.push(data)
+    live.reset()
+    data[:, 1200:] *= -3
+    cut_times, cut_values = replay(live, data, cuts)
+    is_early = times <= 6
+    assert np.allclose(
+        times, [t for t in np.arange(1, 8.1, 0.5) if not has_nan or t not in (3.5, 4)]
+    )
+    assert (cut_times == times).all() and (cut_values[is_early] == values[is_early]).all()
+    assert (cut_values[~is_early] != values[~is_early]).any(1).all()
+
+
+def test_after_a_gap_it_is_as_new_and_repeated_samples_are_left_out(live):
+    clock = 5000 + RAW.times + 3 * (RAW.times >= 4)
+    live.reset()
+    times, values = replay(live, DATA, [100, 900], clock)
+    live.reset()
+    fresh = live.push(DATA[:, 800:])
+    assert np.allclose(times, 5000 + np.r_[1:4.1:0.5, 8:11.1:0.5])
+    assert (values[7:] == fresh.values).all()
+    live.reset()
+    overlapping = [live.push(DATA[:, i : i + 300], clock[i : i + 300]) for i in range(0, 1600, 100)]
+    assert (np.concatenate([found.values for found in overlapping]) == values).all()
+    with pytest.warns(RuntimeWarning, match="timestamps jump"):
+        assert not len(live.push(DATA, 6000 + RAW.times + np.arange(1600) // 50).times)
+
+
+def test_flat_windows_give_nothing_and_memory_stays_level(tiny):
+    live = mne_luna.stream(RAW.info, tiny, window=1, step=400)
+    assert live.push(0 * DATA).values.shape == (0, tiny.config.latent_width)
+    tracemalloc.start()
+    levels = []
+    for _ in range(2):
+        assert sum(len(live.push(DATA).times) for _ in range(450)) == 9  # in an hour
+        levels.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert levels[1] - levels[0] < 1e5
+
+
+def test_strong_hum_does_not_leak_in_at_the_end_of_the_samples():
+    raw = simulate(seconds=60)
+    hum = 2e-4 * np.sin(2 * np.pi * 50.02 * raw.times + np.arange(6)[:, None])
+
+    def prepared(data):
+        windows = LiveWindows(raw.info, Windowing().open, 5, step=5.003).feed(data, None)
+        return np.array([next(window.batches()).signals for _, window in windows])[1:]
+
+    assert relative_error(prepared(raw.get_data() + hum), prepared(raw.get_data())) < 0.05
+
+
+def test_it_agrees_with_annotate_on_a_real_recording(recordings):
+    def read(subject, task):
+        return mne.io.read_raw(recordings / f"eegmat/Subject{subject:02}_{task}.edf").crop(0, 55)
+
+    raws = [read(s, task).load_data().filter(0.5, None) for s in range(5) for task in (1, 2)]
+    X = [mne.make_fixed_length_epochs(raw, 5, preload=True) for raw in raws]
+    y, who = np.repeat(["rest", "sums"] * 5, 11), np.arange(5).repeat(22)
+    clf, agree = LunaClassifier("mini", frozen=True).fit(X, y, who), []
+    for raw in (read(12, 1), read(13, 2)):
+        offline = [own for own in clf.annotate(raw, step=1) if own["description"] != "unscored"]
+        times, found = replay(clf.stream(raw.info, 1), raw.get_data(), range(37, raw.n_times, 997))
+        assert np.allclose(times, [own["onset"] + own["duration"] for own in offline])
+        agree += [*(clf.classes_[found.argmax(1)] == [own["description"] for own in offline])]
+        assert np.ptp(found[:, 0]) > 0.1
+    assert np.mean(agree) >= 0.95
+
+
+def test_projectors_are_applied_and_another_unit_is_no_answer(tiny):
+    epochs, y = trials(names=TEN_TWENTY[:6])
+    epochs.add_proj(mne.compute_proj_epochs(epochs, n_eeg=1))
+    model = mne_luna.LunaRegressor(tiny, features="spectrum").fit(epochs.copy().apply_proj(), 9 * y)
+    raw = rhythmic_raw([0, 1] * 4, names=TEN_TWENTY[:6], seed=1).add_proj(epochs.info["projs"])
+    expected = [own["extras"]["predicted_value"] for own in model.annotate(raw)]
+    live = model.stream(raw.info, step=1)
+    assert np.ptp(expected) > 5
+    assert np.allclose(live.push(raw.get_data()).values[:, 0], expected, atol=1)
+    assert not len(live.push(1e6 * raw.get_data()).times)
+    with pytest.raises(ValueError, match="another unit"):
+        model.stream(raw.info).push(1e6 * raw.get_data())
+
+
+def test_mistakes_are_named(tiny, live):
+    with pytest.raises(ValueError, match=r"shape \(3 channels, samples\)"):
+        live.push(DATA.T)
+    with pytest.raises(ValueError, match="one for each sample"):
+        live.push(DATA, [0.0])
+    with pytest.raises(ValueError, match="at least one sample"):
+        mne_luna.stream(RAW.info, tiny, step=0.001)
+    with pytest.raises(TypeError, match="raw.info"):
+        mne_luna.stream(RAW, tiny)
+    clf = LunaClassifier(tiny, features="spectrum", around_events=True).fit(*trials())
+    with pytest.raises(ValueError, match="around_events=False"):
+        clf.stream(RAW.info)
+    raw = rhythmic_raw([0, 1])
+    live = clf.set_params(around_events=False).fit(*trials()).stream(raw.info)
+    with pytest.raises(ValueError, match="reference differs"):
+        live.push(raw.get_data() - raw.get_data().mean(0))
