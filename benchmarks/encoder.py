@@ -3,7 +3,7 @@
 Usage: python benchmarks/encoder.py [PRECISION ...]
 
 On the CPU, each precision that it has stands beside the peer's float32. On a GPU both sides run
-under bfloat16 autocast, for base and large, and are also timed compiled.
+under bfloat16 autocast, for base and large, and the peer is also timed compiled.
 """
 
 import os
@@ -27,7 +27,6 @@ import mne_luna
 from mne_luna.model.config import SIZES
 from mne_luna.model.layers import linear
 from mne_luna.runtime.devices import REDUCED, has_arithmetic
-from mne_luna.runtime.passes import inference_batch_size
 from mne_luna.runtime.runner import Runner
 
 N_PRODUCTS, SIDE = 32, 8192 if ON_GPU else 1024
@@ -52,7 +51,6 @@ def compare(size, n_channels, n_windows, precisions):
     signals = torch.randn(n_windows, n_channels, 1280, device=DEVICE)
     positions = torch.randn(n_channels, 3, device=DEVICE)
     x = torch.randn(SIDE, SIDE, device=DEVICE, dtype=torch.bfloat16 if ON_GPU else None)
-    batches = signals.split(inference_batch_size(signals.shape, ours.config, DEVICE))
     runner = runner_for(ours, "auto", "torch")
     runners = {"torch": runner} | {
         precision: runner_for(ours, precision, "openvino") for precision in precisions
@@ -72,8 +70,6 @@ def compare(size, n_channels, n_windows, precisions):
         "products": lambda: list(spread(product, range(N_PRODUCTS))),
     }
     if ON_GPU and (size, n_channels) == ("base", 22):  # compiling takes a minute each time
-        compiled = torch.compile(ours)
-        jobs["ours compiled"] = under(lambda: [compiled(some, positions) for some in batches])
         jobs["peer compiled"] = partial(encode, torch.compile(theirs), batch_size=batch)
     rates = {name: n_windows / seconds for name, seconds in interleave(jobs).items()}
     with FlopCounterMode(display=False) as counter:  # on the meta device it counts attention too

@@ -222,7 +222,7 @@ class Runner:
     def stage(self, batch: Batch) -> Batch:
         """Turn a batch into tensors that are ready to be moved; in any thread."""
         batch = batch.map(torch.from_numpy)
-        return batch.map(Tensor.pin_memory) if self._has_streams else batch
+        return batch.pin_memory() if self._has_streams else batch
 
     def move(self, batch: Batch) -> Batch:
         """Bring a staged batch to the device."""

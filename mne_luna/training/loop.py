@@ -1,6 +1,5 @@
 """The training loop: when to step, validate, save and stop."""
 
-import itertools
 import logging
 import math
 import sys
@@ -52,11 +51,11 @@ class Run:
         if self.n_steps:  # the minutes are then those of this call, not of the whole run
             limit += progress.seconds
         start = time.perf_counter() - progress.seconds
-        steps = itertools.islice(itertools.count(), progress.step, self.n_steps)
-        n_loaders, recent = 4 if self.runner.on_gpu else 1, deque[tuple[float, ...]](maxlen=20)
+        steps = range(progress.step, self.n_steps or sys.maxsize)
+        recent = deque[tuple[float, ...]](maxlen=20)
         with (
             deferred_signals() as signals,
-            closing(self.runner.ahead(self.stepper.load, steps, n_loaders)) as batches,
+            closing(self.stepper.loaded(steps)) as batches,
             _progress_bar(self._share_done(progress.step)) as bar,
         ):
             for some in batches:

@@ -1,7 +1,7 @@
 """One optimiser step, and one validation, of any task."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..model import noise
 from ..runtime.devices import seed_torch
+from ..runtime.loaders import count_loaders, in_processes
 from ..runtime.passes import windows_per_pass
 from ..runtime.runner import Runner
 from ..windows import Batch
@@ -32,9 +33,18 @@ class Stepper:
 
     def load(self, step: int) -> list[Batch]:
         """Return this rank's batches for a step, counted from 0."""
-        turns = range(step * self.options.accumulate, (step + 1) * self.options.accumulate)
-        batches = (self.task.batch(t * self.ranks.size + self.ranks.rank, t) for t in turns)
-        return [self.runner.stage(batch) for batch in batches]
+        return [self.runner.stage(batch) for batch in self._batches(step)]
+
+    def loaded(self, steps: range) -> Generator[list[Batch], None, None]:
+        """Yield the same for some steps, loaded while earlier ones are taken."""
+        n_windows = self.options.batch_size * self.options.accumulate
+        if self.runner.device.type == "cuda" and (n_processes := count_loaders(n_windows)):
+            return in_processes(
+                lambda step: [batch.map(torch.from_numpy) for batch in self._batches(step)],
+                steps,
+                n_processes,
+            )
+        return self.runner.ahead(self.load, steps, 1)
 
     def step(self, step: int, batches: list[Batch], learning_rate: float) -> list[float]:
         """Update the weights; return the terms summed over this rank's windows, and their count."""
@@ -65,6 +75,10 @@ class Stepper:
             sums, count = sums + terms, count + size
         *totals, n_windows = self.ranks.add_up([*sums.tolist(), count])
         return [total / n_windows for total in totals]
+
+    def _batches(self, step: int) -> list[Batch]:
+        turns = range(step * self.options.accumulate, (step + 1) * self.options.accumulate)
+        return [self.task.batch(t * self.ranks.size + self.ranks.rank, t) for t in turns]
 
     def _forward(self, piece: Batch, module: nn.Module) -> tuple[Tensor, Tensor]:
         """Return a piece's part of the step's loss, and its terms summed over its windows."""

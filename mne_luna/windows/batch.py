@@ -32,6 +32,10 @@ class Batch:
         rows, *arrays = vars(self).values()
         return Batch(rows, *(None if x is None else function(x) for x in arrays))
 
+    def pin_memory(self) -> "Batch":
+        """Put tensors where a GPU can fetch them. torch's loader looks for this name."""
+        return self.map(lambda x: x.pin_memory())
+
     def masked(self, mask: np.ndarray) -> "Batch":
         """Return the same windows with some patches hidden."""
         return replace(self, mask=mask, name_rows=decoder_rows(self.positions, self.bipolar))

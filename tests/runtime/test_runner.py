@@ -1,6 +1,11 @@
 import copy
+import multiprocessing
+import os
+import signal
+import sys
 import threading
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -9,6 +14,7 @@ from hypothesis import given, strategies as st
 
 import mne_luna
 from mne_luna.runtime.devices import through_spectrum_on
+from mne_luna.runtime.loaders import in_processes
 from mne_luna.runtime.runner import Runner
 from mne_luna.windows import Windowing
 from mne_luna.windows.batch import Batch, rebatch
@@ -66,3 +72,16 @@ def test_filtering_on_a_device_gives_the_same_windows(device, sfreq):
         moved.transform = partial(through_spectrum_on, torch.device(device))
         expected, found = (Batch.joined([*one.batches()]).signals for one in (usual, moved))
         assert 0 < relative_error(found, expected) < 1e-5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are the loaders processes")
+def test_loaders_keep_their_order_through_a_signal_and_end_with_the_run():
+    before, state = set(multiprocessing.active_children()), torch.get_rng_state()
+    loaded = in_processes(lambda step: torch.tensor([step, os.getpid()]), range(5, sys.maxsize), 2)
+    first = torch.stack([*islice(loaded, 4)])
+    for process in first[:2, 1].tolist():
+        os.kill(process, signal.SIGTERM)
+    assert [int(step) for step, _ in (*first, *islice(loaded, 12))] == [*range(5, 21)]
+    loaded.close()
+    assert set(multiprocessing.active_children()) <= before
+    assert torch.equal(torch.get_rng_state(), state)

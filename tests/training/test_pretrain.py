@@ -277,3 +277,14 @@ def test_a_paused_run_goes_on_as_an_unbroken_one(root, tmp_path, device):
     whole, paused = (read_rows(tmp_path / name / "log.csv")[1:] for name in ("whole", "paused"))
     expected = [float(row["loss"]) for row in whole]
     assert [float(row["loss"]) for row in paused] == pytest.approx(expected, rel=1e-3)
+
+
+@BRIEF
+@CUDA
+def test_on_a_gpu_large_batches_are_loaded_elsewhere_and_still_the_cpus(root, tmp_path):
+    options = {"max_steps": 5, "batch_size": 64, "objective": "paper", "min_channels": 2}
+    zeros = []
+    for device in ("cpu", "cuda"):
+        run(root, tmp_path / device, device=device, **options)
+        zeros += [[float(r["masked_zero"]) for r in read_rows(tmp_path / device / "log.csv")[1:]]]
+    assert zeros[1] == pytest.approx(zeros[0], rel=1e-4)
