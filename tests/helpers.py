@@ -2,11 +2,14 @@ from pathlib import Path
 
 import mne
 import numpy as np
+import pytest
 import torch
 
 from mne_luna.windows.batch import Batch
 from mne_luna.windows.windowing import Windowing
 
+CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=CUDA)]
 TEN_TWENTY = "Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P7 P3 Pz P4 P8 O1 O2".split()  # noqa: SIM905
 
 

@@ -6,12 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from torch.optim.adamw import adamw
 
+from ..runtime.devices import has_arithmetic
 from .options import TrainingOptions
 
 WEIGHT_DECAY = 0.05
 MOMENTS = "exp_avg", "exp_avg_sq", "step"
+MOMENTUM, MUON_BETA = "momentum_buffer", 0.95
 LEAST_SIDE = 32  # of a matrix that Muon takes
 
 
@@ -36,6 +39,43 @@ class AdamW:
             adamw(*arguments, [], steps, fused=True, lr=group["lr"], **self._options)
 
 
+class Muon:
+    """Steps matrices along their momentum made orthogonal (Jordan et al. 2024).
+
+    torch's own takes them one by one, for which a GPU waits. The steps are of AdamW's size, so
+    that one rate serves both.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]]) -> None:
+        self.param_groups, self.state = groups, defaultdict[Tensor, dict[str, Tensor]](dict)
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Update the parameters that have gradients, those of one shape together."""
+        for group in self.param_groups:
+            by_shape = defaultdict(list)
+            for p in (p for p in group["params"] if p.grad is not None):
+                self.state[p] = self.state[p] or {MOMENTUM: torch.zeros_like(p)}
+                by_shape[p.shape].append(p)
+            for shape, own in by_shape.items():
+                means, slopes = [self.state[p][MOMENTUM] for p in own], [p.grad for p in own]
+                torch._foreach_lerp_(means, slopes, 1 - MUON_BETA)
+                steps = _orthogonal(torch.stack(slopes).lerp_(torch.stack(means), MUON_BETA))
+                torch._foreach_mul_(own, 1 - group["lr"] * WEIGHT_DECAY)
+                torch._foreach_add_(own, [*steps], alpha=-0.2 * max(shape) ** 0.5 * group["lr"])
+
+
+def _orthogonal(matrices: Tensor) -> Tensor:
+    """Bring the singular values of each matrix near 1, by five steps of Newton-Schulz."""
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    x = F.normalize(matrices.mT if is_tall else matrices, dim=(1, 2), eps=1e-7)  # type: ignore[arg-type]
+    x = x.bfloat16() if x.is_cuda or (x.is_cpu and has_arithmetic("bfloat16")) else x
+    for _ in range(5):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return (x.mT if is_tall else x).float().contiguous()
+
+
 class Optimizers:
     """Steps groups of parameters, each at its ``share`` of the learning rate."""
 
@@ -47,12 +87,7 @@ class Optimizers:
         def is_matrix(x: Tensor) -> bool:
             return options.optimizer == "muon" and x.ndim == 2 and min(x.shape) >= LEAST_SIDE
 
-        self._each: list[AdamW | torch.optim.Muon] = [AdamW(some(for_muon=False), options.betas)]
-        if matrices := some(for_muon=True):  # with steps of AdamW's size, so one rate serves both
-            muon = torch.optim.Muon(
-                matrices, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"
-            )
-            self._each.append(muon)
+        self._each = AdamW(some(for_muon=False), options.betas), Muon(some(for_muon=True))
 
     def step(self, learning_rate: float) -> None:
         """Update the weights from their gradients."""

@@ -16,13 +16,13 @@ from ..model.checkpoint import read_checkpoint, read_tensors, released_name, wri
 from ..model.config import LunaConfig
 from ..model.luna import Luna
 from ..utils.files import check_format_version, remove_leftovers
-from .optimizers import MOMENTS, Optimizers
+from .optimizers import MOMENTS, MOMENTUM, Optimizers
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mne_luna_state"
 MODEL, STATE, LOG = "model.safetensors", "state.safetensors", "log.csv"
 
-_MOMENTS = *MOMENTS, "momentum_buffer"
+_MOMENTS = *MOMENTS, MOMENTUM
 _PROGRESS = "step", "seconds", "start_loss", "best_step", "best_loss", "log_bytes", "finished"
 
 

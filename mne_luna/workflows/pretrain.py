@@ -124,8 +124,7 @@ def pretrain(
     learning_rate : float | None
         The peak learning rate; by default 5e-4 from scratch, and 1e-4 with ``init``.
     optimizer : "adamw" | "muon"
-        The paper's AdamW; or Muon for the weight matrices, which needs fewer steps but is slow on
-        a processor without bfloat16.
+        The paper's AdamW; or Muon for the weight matrices, which needs fewer steps.
     warmup : float
         The share of the run over which the learning rate rises.
     dropout : float

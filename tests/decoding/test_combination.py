@@ -12,7 +12,7 @@ from mne_luna import LunaClassifier, LunaRegressor
 from mne_luna.decoding.ridge import POWERS, Ridge
 from mne_luna.decoding.stacking import Stack, Truth
 
-from ..helpers import TEN_TWENTY
+from ..helpers import CUDA, TEN_TWENTY
 from ..labelled import trials
 
 TIMES = np.arange(200) / 200
@@ -47,7 +47,7 @@ def test_each_kind_finds_its_effect_and_the_combination_loses_nothing(tiny, kind
     assert clf.weights_[kind] > max(0.3, clf.weights_["luna"])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@CUDA
 def test_the_standard_features_on_a_gpu(tiny):
     training, (epochs, _) = planted("covariance"), planted("covariance", seed=1)
     epochs.apply_function(lambda x: 0 * x, picks=4)

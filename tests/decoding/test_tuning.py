@@ -11,12 +11,12 @@ from safetensors import safe_open
 import mne_luna
 from mne_luna import LunaClassifier
 
+from ..helpers import DEVICES
 from ..labelled import after_each_step, rhythmic_raw, trials, tune, write_trials
 
 TRAIN, Y = trials()
 TEST, Y_TEST = trials(seed=1)
 QUICK = {"features": "luna", "max_passes": 15, "learning_rate": 3e-3, "batch_size": 8}
-GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 
 
 def changed(before, after):
@@ -24,7 +24,7 @@ def changed(before, after):
     return {name for name in old.keys() & new.keys() if not torch.equal(old[name], new[name])}
 
 
-@pytest.mark.parametrize("device", ["cpu", GPU])
+@pytest.mark.parametrize("device", DEVICES)
 def test_the_best_weights_are_kept_and_the_start_is_left_alone(tiny, device):
     before, state = copy.deepcopy(tiny), torch.get_rng_state()
     clf = LunaClassifier(tiny, device=device, **QUICK).fit(TRAIN, Y)

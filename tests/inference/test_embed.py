@@ -10,7 +10,15 @@ from hypothesis import given, strategies as st
 import mne_luna
 from mne_luna import embed
 
-from ..helpers import TEN_TWENTY, assert_same_rows, epochs_of, prepared, simulate, template
+from ..helpers import (
+    CUDA,
+    TEN_TWENTY,
+    assert_same_rows,
+    epochs_of,
+    prepared,
+    simulate,
+    template,
+)
 
 RAW = simulate(TEN_TWENTY[:8], 40)
 EPOCHS = epochs_of(RAW)
@@ -139,7 +147,7 @@ def test_bfloat16_without_the_hardware(tiny, monkeypatch):
     assert emb.provenance["precision"] == "float32"
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@CUDA
 def test_auto_takes_the_gpu_and_agrees_with_the_cpu(base):
     emb = embed(RAW, base)
     assert emb.provenance["device"] == "cuda"

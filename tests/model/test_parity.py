@@ -13,10 +13,9 @@ from mne_luna.model.tokens import cut_patches
 from mne_luna.runtime.runner import Runner
 from mne_luna.windows.batch import Batch
 
-from ..helpers import golden, relative_error
+from ..helpers import CUDA, golden, relative_error
 
 TOLERANCE = 1e-4
-CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 HUGE = pytest.mark.skipif("MNE_LUNA_TEST_HUGE" not in os.environ, reason="1.2 GB; opt-in")
 
 

@@ -19,7 +19,7 @@ from mne_luna.runtime.runner import Runner
 from mne_luna.windows import Windowing
 from mne_luna.windows.batch import Batch, rebatch
 
-from ..helpers import epochs_of, relative_error, simulate
+from ..helpers import DEVICES, epochs_of, relative_error, simulate
 
 
 def batch_of(n_windows, n_channels, n_patches):
@@ -61,10 +61,7 @@ def test_only_the_runner_uses_threads_and_their_settings_stay(tiny):
     assert len(threads) > 1 and seen == [3, 3]
 
 
-CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("sfreq", [100, 250, 256, 1000])
 def test_filtering_on_a_device_gives_the_same_windows(device, sfreq):
     for inst in (raw := simulate(sfreq=sfreq), epochs_of(raw, 1)):

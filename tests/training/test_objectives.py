@@ -3,14 +3,17 @@ import json
 import mne
 import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 
 import mne_luna
 from mne_luna.commands.main import main
 from mne_luna.dataset.sampling import evened_out
+from mne_luna.training.optimizers import Optimizers
+from mne_luna.training.options import TrainingOptions
 
 from ..bids import read_rows, run, write_root
-from ..helpers import simulate
+from ..helpers import DEVICES, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore:Training did not help")
 
@@ -97,3 +100,19 @@ def test_balanced_roots_count_by_the_root_of_their_length(tmp_path):
         run(roots, tmp_path / str(balance), balance=balance, max_steps=None, max_passes=1)
     plain, balanced = (len(read_rows(tmp_path / f"{x}/log.csv")) for x in (False, True))
     assert balanced > plain
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_muon_takes_the_steps_of_torchs(device):
+    torch.manual_seed(0)
+    start = [torch.randn(shape, device=device) for shape in [(48, 96), (96, 48), (48, 96)]]
+    ours, theirs = ([x.clone().requires_grad_() for x in start] for _ in range(2))
+    muon = Optimizers([{"params": ours, "share": 1}], TrainingOptions(0.1, optimizer="muon"))
+    other = torch.optim.Muon(theirs, 0.1, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")
+    for _ in range(4):
+        for size, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+            a.grad = b.grad = 10**size * torch.randn_like(a)
+        muon.step(0.1)
+        other.step()
+    for a, b, before in zip(ours, theirs, start, strict=True):
+        assert (a - b).norm() < 0.03 * (b - before).norm()  # both round to bfloat16

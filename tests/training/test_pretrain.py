@@ -17,9 +17,7 @@ from mne_luna.training.step import Stepper
 
 from ..bids import read_rows, run, snapshot, write_root
 from ..dataset.test_cache import entries
-from ..helpers import TEN_TWENTY, relative_error, simulate
-
-CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+from ..helpers import CUDA, DEVICES, TEN_TWENTY, relative_error, simulate
 
 BRIEF = pytest.mark.filterwarnings("ignore:Training did not help")
 
@@ -36,7 +34,7 @@ def sides(out):
     return found["training"], found["validation"]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_it_learns_on_mixed_montages(tmp_path, device):
     raws = [simulate(TEN_TWENTY[: 4 + i % 2 * 3], 60, 200 + 50 * i, seed=i) for i in range(4)]
     for raw in raws:  # one slow source that all channels share
@@ -267,7 +265,7 @@ def test_mistakes_stop_the_job_before_it_prepares_anything(root, tmp_path, optio
 
 
 @BRIEF
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_a_paused_run_goes_on_as_an_unbroken_one(root, tmp_path, device):
     options = {"max_steps": 6, "device": device, "precision": "float32", "min_channels": 2}
     run(root, tmp_path / "whole", **options)

@@ -15,13 +15,12 @@ import torch
 import mne_luna
 
 from ..bids import read_rows, recording, write_edf, write_root
-from ..helpers import TEN_TWENTY, assert_same_rows
+from ..helpers import CUDA, DEVICES, TEN_TWENTY, assert_same_rows
 from ..labelled import write_trials
 
 # So many channels that the ranks cut their batches into unequal pieces
 DENSE = mne.channels.make_standard_montage("colin27_1005").ch_names[:330]
 COMMAND = [sys.executable, "-m", "mne_luna"]
-CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def command(*arguments):
@@ -109,7 +108,7 @@ def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
     assert not list(out.glob(".*.partial"))
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=CUDA)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_two_ranks(tmp_path, device):
     if device == "cuda" and torch.cuda.device_count() < 2:
         pytest.skip("needs two GPUs")
