@@ -84,9 +84,11 @@ def fit(
         with own_random_numbers(options.seed, runner.device):
             start, own = network(records.stored_config()), split._replace(validation=held)
             task = Finetuning(start, windows, own, options, runner.ranks.size, rival)
-            tuned = _train(Run(task, runner, records))
-        logits = _outputs_of(runner.of(tuned), windows, held, align=options.align)
-        loss = float(validation.loss(logits))
+            tuned = _train(run := Run(task, runner, records))
+        logits, loss = outputs[LUNA], run.progress.best_loss or 0.0
+        if loss < rival or options.align:  # else it has lost already
+            logits = _outputs_of(runner.of(tuned), windows, held, align=options.align)
+            loss = float(validation.loss(logits))
         logger.info(f"LUNA's validation loss is {rival:.3f} frozen, and {loss:.3f} fine-tuned")
         # Luck picks the best step; all the more where each subject has just one label.
         by_subject = windows.has_label_of_subjects

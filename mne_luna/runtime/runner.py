@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..model.checkpoint import weights_digest
 from ..model.heads import pool_latent
@@ -37,6 +38,8 @@ from .threads import Work, core_workers, map_ahead
 # Blocks being prepared at once; each may take a few hundred MB. A GPU needs more to be kept busy.
 MAX_BLOCKS_AHEAD = {"cpu": 4, "cuda": 16, "mps": 8}
 GPU_LOADERS = 3
+# All but cuDNN's, which builds a plan for each new shape
+GPU_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # Recordings under way at once, so that one is read or written while another is computed.
 RECORDINGS_AHEAD = {"cpu": 2, "cuda": 4, "mps": 2}
 # With so many, each core takes whole recordings, whose few windows are then not split further.
@@ -106,7 +109,8 @@ class Runner:
         """Compute at our precision and with our kernel, in the current thread."""
         kind = "cuda" if self._has_streams else "cpu"
         autocast = torch.autocast(kind, torch.bfloat16, self.precision == "bfloat16")
-        with autocast, setting(linear_kernel, KERNELS[self.kernel]):
+        attention = sdpa_kernel(GPU_ATTENTION) if self._has_streams else nullcontext()
+        with autocast, attention, setting(linear_kernel, KERNELS[self.kernel]):
             yield
 
     @property

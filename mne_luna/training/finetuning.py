@@ -60,7 +60,10 @@ class Finetuning(Task):
             block.drop_path = options.drop_path  # type: ignore[assignment]
 
     def forward(self, batch: Batch) -> Tensor:
-        outputs = self.model.classify(batch.signals, batch.positions, batch.scales).float()
+        if self._is_silent():
+            outputs = batch.signals.new_zeros(len(batch), self.model.config.n_classes)
+        else:
+            outputs = self.model.classify(batch.signals, batch.positions, batch.scales).float()
         truth = (torch.from_numpy(x[batch.rows]) for x in (self._y, self._weights))
         y, weights = (x.to(outputs.device, non_blocking=outputs.is_cuda) for x in truth)
         return supervised_loss(self.windows.targets.kind, outputs, y, weights)[None]
@@ -83,6 +86,12 @@ class Finetuning(Task):
         halfway = min((progress.start_loss + self._rival) / 2, 0.98 * progress.start_loss)
         is_time = share_done >= VERDICT_SHARE and progress.step >= VERDICT_STEPS
         return is_time and (progress.best_loss or 0.0) > halfway
+
+    def _is_silent(self) -> bool:
+        """Whether it validates heads that give 0 for any window, as they do at the start."""
+        classifier, readout = self.model.classifier, self.model.readout
+        last = [head for head in (classifier and classifier.mlp.fc2, readout) if head]
+        return not (self.training or any(p.any() for head in last for p in head.parameters()))
 
     def _last_depth(self, tune: str | int) -> int:
         """Return how far from the heads the network's own weights are trained."""
