@@ -81,7 +81,7 @@ def explain(
     first, rest = _taken_apart(estimator)
     check_is_fitted(estimator)
     trials = Trials.of(X, first.info, first.tmin)
-    is_seen = np.isin(trials.signatures, getattr(first, "_seen", [])) & (trials.signatures != 0)
+    is_seen = np.isin(trials.signatures, first._seen) & (trials.signatures != 0)
     start = partial(Explainer, seed=seed, n_pairs=n_pairs, n_times=n_times, bands=bands)
     if is_seen.any():
         logger.info(f"The decoder was fitted on {is_seen.sum()} of these trials, so it is refitted")

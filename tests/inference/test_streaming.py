@@ -63,6 +63,18 @@ def test_after_a_gap_it_is_as_new_and_repeated_samples_are_left_out(live):
         assert not len(live.push(DATA, 6000 + RAW.times + np.arange(1600) // 50).times)
 
 
+def test_the_whole_ring_buffer_of_mne_lsl_can_be_pushed_again_and_again(live):
+    # It begins as zeros, with timestamps of 0.
+    data, clock = np.pad(DATA, ((0, 0), (500, 0))), np.pad(5000 + RAW.times, (500, 0))
+    live.reset()
+    ends = [0, 0, 7, 7, *range(50, 1601, 50)]
+    found = [live.push(data[:, i : i + 500], clock[i : i + 500]) for i in ends]
+    times, values = map(np.concatenate, zip(*found, strict=True))
+    assert np.allclose(times, 5000 + np.arange(1, 8.1, 0.5))
+    live.reset()
+    assert (values == live.push(DATA).values).all()
+
+
 def test_flat_windows_give_nothing_and_memory_stays_level(tiny):
     live = mne_luna.stream(RAW.info, tiny, window=1, step=400)
     assert live.push(0 * DATA).values.shape == (0, tiny.config.latent_width)

@@ -51,13 +51,16 @@ def test_it_finds_a_planted_effect_and_nothing_with_shuffled_labels():
 
 
 @pytest.mark.parametrize("kind", ["classifier", "pipeline"])
-def test_the_trials_of_training_are_not_explained_by_what_was_learnt_by_heart(kind):
+def test_the_trials_of_training_are_not_explained_by_what_was_learnt_by_heart(kind, tmp_path):
     steps = mne_luna.LunaTransformer("mini", pool=2), StandardScaler(), LogisticRegression(C=0.01)
     clf = (
         make_pipeline(*steps) if kind == "pipeline" else LunaClassifier("mini", features="spectrum")
     )
     X, y = planted(0, strength=0)
-    found = explain(clf.fit(X, y), X, y, **FEW)
+    first = clf.fit(X, y)[0] if kind == "pipeline" else clf.fit(X, y)
+    first.save(tmp_path / "saved.safetensors")  # which must remember them too
+    first = mne_luna.read_estimator(tmp_path / "saved.safetensors")
+    found = explain(make_pipeline(first, *steps[1:]) if kind == "pipeline" else first, X, y, **FEW)
     assert not clear(found) and "5 folds" in found.basis
     X, y = planted(0)
     assert clear(explain(clf.fit(X, y), X, y, **FEW)) >= PLANTED

@@ -1,5 +1,6 @@
 """What the three estimators share: reading ``X``, running the network, and their file."""
 
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -51,6 +52,8 @@ class LunaEstimator(BaseEstimator):
     precision: str = "float32"
     verbose: bool | str | int | None = None
 
+    _seen = np.empty(0, np.uint64)  # the training trials' signatures, by which explain knows them
+
     @fill_doc
     def save(self, fname: PathLike, *, overwrite: bool = False) -> None:
         """Write one safetensors file that :func:`mne_luna.read_estimator` reads."""
@@ -63,6 +66,7 @@ class LunaEstimator(BaseEstimator):
             params["picks"] = {"slice": [self.picks.start, self.picks.stop, self.picks.step]}
         kind = next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("mne_luna"))
         entry = {"format_version": FORMAT_VERSION, "class": kind, "params": params, **fitted}
+        entry["trials"] = b64encode(np.unique(self._seen).astype("<u8").tobytes()).decode()
         if self.info is not None:  # nothing of the subject, the date or the site
             about = self.info.to_json_dict()
             entry["info"] = {name: about[name] for name in _INFO}

@@ -1,5 +1,6 @@
 """The classifier and the regressor, and reading any estimator's file."""
 
+from base64 import b64decode
 from pathlib import Path
 from typing import Any
 
@@ -190,6 +191,7 @@ def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTran
         if estimator.model not in NAMES and not Path(str(estimator.model)).is_file():
             estimator.model = network  # the only weights from which it can be fitted again
         estimator._adopt(network, entry | {"tensors": about["beside"]})
+        estimator._seen = np.frombuffer(b64decode(entry.get("trials", "")), "<u8")
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged ({error!r}). Copy it again.") from None
     return estimator
