@@ -4,6 +4,7 @@ import mne
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
+from sklearn.base import clone
 
 import mne_luna
 from mne_luna import LunaClassifier
@@ -49,15 +50,16 @@ def test_it_helps_where_labels_last_and_is_saved(tiny, study, clf, tmp_path):
     assert np.mean(again.annotate(raw).description == clf.predict(cut(raw))) > 0.95
 
 
-def test_it_goes_by_time_and_not_by_rows(tiny, study, clf):
+def test_it_goes_by_time_and_not_by_rows(study, clf):
     epochs, order = cut(night(9)[0]), np.random.default_rng(0).permutation(120)
     expected = clf.predict_proba(epochs)[order]
     assert np.allclose(clf.predict_proba(epochs[order]), expected, atol=1e-5)
     assert np.allclose(clf.predict_proba([epochs[i] for i in order]), expected, atol=1e-5)
-    X, y, who = study
-    shuffled = [one[order] for one in X], y.reshape(4, -1)[:, order].ravel(), who
-    other = LunaClassifier(tiny, features="spectrum", context=2).fit(*shuffled)
-    assert np.allclose(other.predict_proba(epochs[order]), expected, atol=0.01)
+    # So few that the features are scaled by all rows, and not by some that are drawn by place
+    X, y, who = study[0][:2], study[1][:240], study[2][:240]
+    shuffled = [one[order] for one in X], y.reshape(2, -1)[:, order].ravel(), who
+    fits = (clone(clf).fit(*some) for some in ((X, y, who), shuffled))
+    assert np.allclose(*(one.predict_proba(epochs) for one in fits), atol=1e-3)
 
 
 @pytest.mark.parametrize("gap", ["list", "joined raws", "joined epochs", "dropped"])

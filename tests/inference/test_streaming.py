@@ -87,9 +87,10 @@ def test_flat_windows_give_nothing_and_memory_stays_level(tiny):
     assert levels[1] - levels[0] < 1e5
 
 
-def test_strong_hum_does_not_leak_in_at_the_end_of_the_samples():
+@pytest.mark.parametrize("mains", [50.02, 49.9])
+def test_strong_hum_does_not_leak_in_at_the_end_of_the_samples(mains):
     raw = simulate(seconds=60)
-    hum = 2e-4 * np.sin(2 * np.pi * 50.02 * raw.times + np.arange(6)[:, None])
+    hum = 2e-4 * np.sin(2 * np.pi * mains * raw.times + np.arange(6)[:, None])
 
     def prepared(data):
         windows = LiveWindows(raw.info, Windowing().open, 5, step=5.003).feed(data, None)

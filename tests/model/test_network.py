@@ -39,7 +39,7 @@ def test_each_window_has_its_own_mask(tiny):
 def test_a_flat_patch_has_no_phase(level):
     spectrum = mne_luna.Luna(mne_luna.LunaConfig(16, 1, 1)).spectrum
     spectrum.mlp = torch.nn.Identity()
-    features = spectrum(torch.full((1, 1, 1, 40), level)).flatten()
+    features = spectrum(torch.full((1, 2, 1, 40), level))[0, 0, 0]  # a lone patch is nudged
     expected = np.zeros(2 * N_BINS)
     expected[0], expected[N_BINS] = 40 * abs(level), np.pi * (level < 0)
     np.testing.assert_allclose(features, expected, rtol=1e-6)
