@@ -10,7 +10,7 @@ from functools import partial
 
 import mne
 import numpy as np
-from timing import interleave, print_machine, print_row, seconds, simulated_raw
+from timing import interleave, peak_megabytes, print_machine, print_row, seconds, simulated_raw
 
 import mne_luna
 
@@ -42,8 +42,8 @@ def others():
     """Print the seconds of a search and of a night."""
     few = mne_luna.embed(simulated_raw(4, 100, 500), "mini")
     many = few.select(np.arange(10**6) % len(few))
-    noise = np.random.default_rng(0).standard_normal(many.shape, np.float32)
-    many = replace(many, data=many.data + noise, onsets=np.arange(10.0**6))
+    np.random.default_rng(0).standard_normal(dtype=np.float32, out=many.data)
+    many = replace(many, onsets=np.arange(10.0**6))
     night = simulated_raw(2, 100, 8 * 3600)
     clf = fitted(night.copy().crop(0, 3600), 30, context=2)
     jobs = {
@@ -51,7 +51,7 @@ def others():
         "annotate 8 h of 2 channels with context=2": partial(clf.annotate, night),
     }
     for name, time in interleave(jobs, rounds=3, warm_up=False).items():
-        print_row(name, f"{time:.2f}")
+        print_row(name, f"{time:.2f}", peak_megabytes(jobs[name]))
 
 
 if __name__ == "__main__":
@@ -60,5 +60,5 @@ if __name__ == "__main__":
     print_row("a step with 32 channels", "median (ms)", "99th percentile (ms)", header=True)
     for case in [(250, 2), (250, 5), (500, 5)]:
         steps(*case)
-    print_row("job", "seconds", header=True)
+    print_row("job", "seconds", "more memory (MB)", header=True)
     others()

@@ -1,4 +1,4 @@
-"""Score windows of 30 s of the sleep set, with and without their neighbours.
+"""Score the windows of the sleep set, with and without their neighbours.
 
 Usage: python recipes/context.py DOWNLOADS WORK
 
@@ -11,11 +11,12 @@ from pathlib import Path
 
 import mne
 import numpy as np
-from tasks import Task, as_one_channel
+from tasks import TASKS, Task, as_one_channel
 
 import mne_luna
 
 STAGES = ["W", "N1", "N2", "N3"]
+CONTEXTS = 0, 1, 2
 
 
 def thirty_seconds(row, raw):
@@ -28,19 +29,28 @@ def thirty_seconds(row, raw):
     return epochs[kept], [found[index].most_common(1)[0][0] for index in kept]
 
 
+def print_row(name, X, y, groups, **options):
+    """Print the balanced accuracy with each context, and return the last one's stages."""
+    cells = [name]
+    for context in CONTEXTS:
+        clf = mne_luna.LunaClassifier("mini", frozen=True, context=context, **options)
+        found = mne_luna.evaluate(clf, X, y, groups, folds=8)
+        score = found.metrics["windows"]["combined"]["balanced_accuracy"]
+        cells.append("{:.2f} ({:.2f}–{:.2f})".format(score["value"], *score["interval"]))
+    print(f"| {' | '.join(cells)} |")
+    return np.unique(y)[found.predicted["combined"].argmax(1)]
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     mne.set_log_level("error")
+    print("| windows |", *(f"`context={n}` |" for n in CONTEXTS))
+    print("|---" * (1 + len(CONTEXTS)) + "|")
     X, y, groups = Task("sleep", "rest", thirty_seconds).load(*sys.argv[1:])
-    print(f"{len(y)} windows\n| context | balanced accuracy | accuracy |\n|---|---|---|")
-    for context in (0, 1, 3, 2):
-        clf = mne_luna.LunaClassifier("mini", frozen=True, context=context)
-        found = mne_luna.evaluate(clf, X, y, groups, folds=8)
-        guess = np.unique(y)[found.predicted["combined"].argmax(1)]
-        score = found.metrics["windows"]["combined"]["balanced_accuracy"]
-        interval = "{:.2f}–{:.2f}".format(*score["interval"])
-        print(f"| {context} | {score['value']:.3f} ({interval}) | {np.mean(guess == y):.3f} |")
+    guess = print_row("30 s", X, y, groups)
+    print_row("30 s, with `align=True`", X, y, groups, align=True)
+    print_row("5 s", *TASKS["sleep"].load(*sys.argv[1:]))
     first, onsets = groups == groups[0], X[0].events[:, 0] / X[0].info["sfreq"]
     figure = mne_luna.viz.plot_hypnogram(y[first], guess[first], onsets=onsets, show=False)
     figure.savefig(Path(sys.argv[2]) / "hypnogram.png")

@@ -1,7 +1,7 @@
 """Embeddings or predictions of live data."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import mne
@@ -46,7 +46,7 @@ class Stream:
         # What is slow the first time must not hold up the first window.
         example = windows.example(amplitude)
         runner.settle(len(example.channels), example.n_samples)
-        with holding_log_level("error"):
+        with holding_log_level("error"), _one_thread():
             self._none = score(example)[:0]
 
     def push(self, chunk: ArrayLike, times: ArrayLike | None = None) -> Scored:
@@ -71,18 +71,30 @@ class Stream:
         """
         ends, rows = [], [self._none]
         for end, window in self._windows.feed(chunk, times):
-            if not self._has_scored:
-                rows, ends, self._has_scored = [self._score(window)], [end], True
-                continue
-            # The unit has been checked, so a later window far beyond it is an artifact.
-            with suppress(UnitError), holding_log_level("error"):
-                rows.append(self._score(window))
-                ends.append(end)
+            with _one_thread():
+                if not self._has_scored:
+                    rows, ends, self._has_scored = [self._score(window)], [end], True
+                    continue
+                # The unit has been checked, so a later window far beyond it is an artifact.
+                with suppress(UnitError), holding_log_level("error"):
+                    rows.append(self._score(window))
+                    ends.append(end)
         return Scored(np.array(ends, float), np.concatenate(rows))
 
     def reset(self) -> None:
         """Start afresh, as after a pause that no timestamps tell of."""
         self._windows.reset()
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """One window gains nothing from more, and they stall whenever another program takes a core."""
+    n_threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(n_threads)
 
 
 @fill_doc
