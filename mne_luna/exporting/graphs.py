@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 import torch
+import torch.fx.config
 from onnx_ir.passes import common as passes
 from onnxscript import optimizer
 from torch import Tensor, nn
@@ -33,7 +34,7 @@ def to_onnx(
     ``names`` are those of the input and the outputs. Without ``weights``, the module's become
     further inputs.
     """
-    with _quiet(), torch.no_grad():
+    with _quiet(), _without_stack_traces(), torch.no_grad():
         program = torch.onnx.export(
             module.eval(),
             (example,),
@@ -99,6 +100,18 @@ def run_onnx(graph: bytes, x: np.ndarray) -> np.ndarray:
     onnxruntime.disable_telemetry_events()  # if the caller had imported it already
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     return session.run(None, {session.get_inputs()[0].name: x})[0]
+
+
+@contextmanager
+def _without_stack_traces() -> Iterator[None]:
+    """They are slow to record, and are dropped from the graph anyway."""
+    config = torch.fx.config
+    before = getattr(config, "do_not_emit_stack_traces", False)
+    config.do_not_emit_stack_traces = True
+    try:
+        yield
+    finally:
+        config.do_not_emit_stack_traces = before
 
 
 @contextmanager

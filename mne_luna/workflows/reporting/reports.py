@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Mapping, Sequence
+from io import StringIO
 from pathlib import Path
 
 import mne
@@ -42,6 +43,15 @@ class _Page(mne.Report):
             more = [[f"and {len(rows) - MAX_ROWS} more"]] * (len(rows) > MAX_ROWS)
             parts += [f"<p>{html.escape(caption)}</p>", as_html([*rows[:MAX_ROWS], *more])]
         self.add_html("".join(parts), title, tags=("summary",))
+
+    def add_drawing(self, figure: Figure, title: str, caption: str) -> str:
+        """Add a figure as SVG, and return that, so that its own file needs no second drawing."""
+        figure.savefig(text := StringIO(), format="svg")
+        svg = text.getvalue()
+        below = f'<figcaption class="figure-caption">{html.escape(caption)}</figcaption>'
+        content = f'<figure class="text-center">{svg[svg.index("<svg") :]}{below}</figure>'
+        self.add_html(content, title, tags=("custom-figure",))
+        return svg
 
     def write(self, path: Path) -> None:
         with atomic_write(path, overwrite=True) as scratch:
@@ -84,10 +94,10 @@ def write_evaluation_report(
             drawn["Explanation"] = found.explanation.plot(show=False)
             texts["Explanation"] = "What the decoder goes by", found.explanation.basis
         for title, figure in drawn.items():
-            page.add_figure(figure, texts[title][0], caption=texts[title][1])
+            svg = page.add_drawing(figure, *texts[title])
             if figures:
                 with atomic_write(figures / f"{title.lower()}.svg", overwrite=True) as scratch:
-                    figure.savefig(scratch, format="svg")
+                    scratch.write_text(svg, encoding="utf-8")
         caption = (
             "The step with the lowest validation loss is kept, if it beats the frozen network."
         )
