@@ -32,7 +32,7 @@ def plot_explanation(
     points = draw_topomaps([head], explanation.layout, channels.values[None], "", signed=True)
     clear = points[channels.intervals[:, 0] > 0]
     head.scatter(
-        clear[:, 0], clear[:, 1], s=2500 / (20 + len(points)), fc="none", ec="black", zorder=4
+        clear[:, 0], clear[:, 1], s=3000 / (10 + len(points)), fc="none", ec="black", zorder=4
     )
     head.set_title("channels (ringed: clearly above 0)", size="medium")
     courses = {"time (s)": explanation.times, "frequency (Hz)": explanation.bands}
@@ -42,6 +42,6 @@ def plot_explanation(
         panel.stairs(values, edges, baseline=None, color="C0", linewidth=1.5)
         panel.axhline(0, color="0.5", linestyle=":")
         panel.use_sticky_edges = False
-        panel.set(xlabel=name, ylabel=label, xmargin=0)
+        panel.set(xlabel=name, ylabel=label, xmargin=0, ymargin=0.05)
         panel.spines[["top", "right"]].set_visible(False)
     return finish(head, show)
