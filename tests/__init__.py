@@ -1,5 +1,6 @@
 import os
 
-# Both must be set before torch and ONNX Runtime are imported.
+# These must be set before NumPy, torch and ONNX Runtime are imported.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # idle threads would slow the other worker
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -6,6 +7,7 @@ import matplotlib
 import mne
 import pytest
 import torch
+import torch.fx.config
 from hypothesis import HealthCheck, settings
 from safetensors.numpy import save_file
 
@@ -14,6 +16,8 @@ import mne_luna
 from .parity.make_checkpoint import seeded_checkpoint
 
 matplotlib.use("agg")
+gc.set_threshold(100_000)  # as the commands do: going over all of torch is a tenth of an export
+torch.fx.config.do_not_emit_stack_traces = True  # and these are a fifth
 settings.register_profile(
     "seeded",
     derandomize=True,

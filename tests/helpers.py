@@ -1,3 +1,4 @@
+from functools import cache
 from pathlib import Path
 
 import mne
@@ -44,9 +45,13 @@ def simulate(names=TEN_TWENTY[:6], seconds=30.0, sfreq=250.0, seed=0, **raw_opti
     return mne.io.RawArray(data, info, verbose=False, **raw_options)
 
 
+standard_montage = cache(mne.channels.make_standard_montage)
+
+
 def template(names, montage="colin27_1005"):
     """Return the head-frame positions that MNE gives these names."""
-    info = mne.create_info(list(names), 100.0, "eeg").set_montage(montage, match_case=False)
+    info = mne.create_info(list(names), 100.0, "eeg")
+    info.set_montage(standard_montage(montage), match_case=False)
     return np.array([ch["loc"][:3] for ch in info["chs"]])
 
 

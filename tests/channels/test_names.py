@@ -1,4 +1,5 @@
 import json
+from functools import cache
 
 import mne
 import numpy as np
@@ -14,9 +15,14 @@ def resolve(names, **options):
     return resolve_channels(mne.create_info(list(names), 100, "eeg"), **options)
 
 
+@cache
+def position(electrode):
+    return template([electrode])[0]
+
+
 def midpoint(electrodes):
     aliases = {"CB1": "POO7", "CB2": "POO8", "T1": "FT9", "T2": "FT10"}
-    return template([aliases.get(e, e) for e in electrodes]).mean(0)
+    return np.mean([position(aliases.get(e, e)) for e in electrodes], 0)
 
 
 @pytest.mark.parametrize("case", ["tcp", "siena"])

@@ -94,22 +94,14 @@ def test_drop_path_skips_a_block_for_some_windows():
     assert not (block.eval()(x) == x).flatten(1).all(1).any()
 
 
-@pytest.mark.parametrize(("strict", "shared"), [(False, False), (True, True)])
-def test_the_encoder_is_exported_for_any_batch_channels_and_length(tiny, strict, shared):
-    def inputs(*shape):
-        signals, positions = batch(*shape)
-        return signals, positions[0] if shared else positions
-
+def test_the_encoder_is_exported_for_any_batch_channels_and_length(tiny):
+    """Strictly, and with positions for each window; ``test_profiles.py`` has the other ways."""
     windows, channels, patches = (torch.export.Dim(name, max=4096) for name in ("b", "c", "s"))
-    shapes = (
-        {0: windows, 1: channels, 2: 40 * patches},
-        {0: channels} if shared else {0: windows, 1: channels},
-    )
-    graph = torch.export.export(tiny, inputs(3, 5, 7), dynamic_shapes=shapes, strict=strict).module(
-        check_guards=False
-    )  # torch guards against sizes of 1 on principle
+    shapes = {0: windows, 1: channels, 2: 40 * patches}, {0: windows, 1: channels}
+    program = torch.export.export(tiny, tuple(batch(3, 5, 7)), dynamic_shapes=shapes, strict=True)
+    graph = program.module(check_guards=False)  # torch guards against sizes of 1 on principle
     for shape in [(1, 1, 1), (2, 64, 32), (9, 3, 50)]:
-        for exported, eager in zip(graph(*inputs(*shape)), tiny(*inputs(*shape)), strict=True):
+        for exported, eager in zip(graph(*batch(*shape)), tiny(*batch(*shape)), strict=True):
             assert relative_error(exported, eager) < 1e-5
 
 

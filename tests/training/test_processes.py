@@ -8,11 +8,14 @@ import sys
 import time
 from pathlib import Path
 
+import click
 import mne
 import pytest
 import torch
+from click.testing import CliRunner
 
 import mne_luna
+from mne_luna.commands.main import main
 
 from ..bids import read_rows, recording, write_edf, write_root
 from ..helpers import TEN_TWENTY, assert_same_rows
@@ -26,6 +29,12 @@ CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 def command(*arguments):
     return subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=200)
+
+
+def in_this_process(*arguments):
+    """Spare the seconds that a new process takes to start."""
+    plain = click.Group(commands=main.commands)  # which leaves our signals and warnings alone
+    return CliRunner().invoke(plain, map(str, arguments), catch_exceptions=False)
 
 
 def torchrun(n_ranks, *arguments, **variables):
@@ -63,7 +72,8 @@ def test_inspect(tmp_path):
     shown = command("inspect", a, b, "--subject", "01,02").stdout
     assert "2 usable recordings" in shown and "'ECG'" in shown
     assert f"{recording(b, '1')}: " in shown and "--montage 'GSN-HydroCel-32'" in shown
-    shown = command("inspect", a, b, f"--montage={b}=GSN-HydroCel-32", f"--picks={a}=C3").stdout
+    options = f"--montage={b}=GSN-HydroCel-32", f"--picks={a}=C3"
+    shown = in_this_process("inspect", a, b, *options).stdout
     assert "4 usable recordings" in shown and "1 channels: 3 recordings" in shown
 
 
@@ -82,7 +92,7 @@ def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
     options += " --min-channels 2 --min-seconds 0.5 --bipolar 0.5 --objective paper --resume"
     job = ["pretrain", root, "--init", tmp_path / "tiny.safetensors", *options.split()]
     whole, out, cache = tmp_path / "whole", tmp_path / "broken", tmp_path / "cache"
-    assert "windows/s" in command(*job, "--out", whole).stderr
+    in_this_process(*job, "--out", whole)
     job += ["--out", out, "--cache-dir", cache]
 
     def past(step):
@@ -102,7 +112,8 @@ def test_a_killed_run_ends_with_the_same_weights(tmp_path, tiny):
             assert b"Traceback" not in process.communicate(timeout=200)[1]
         assert process.returncode == status
     (out / ".state.safetensors.0123.partial").write_text("as a kill may leave")
-    assert "Resuming after step" in command(*job).stdout
+    done = command(*job)
+    assert "Resuming after step" in done.stdout and "windows/s" in done.stderr
     assert (out / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
     logs = [[row | {"seconds": 0} for row in read_rows(f / "log.csv")] for f in (out, whole)]
     assert logs[0] == logs[1]

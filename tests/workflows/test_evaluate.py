@@ -76,7 +76,7 @@ def test_a_subjects_label_is_scored_by_subject_everywhere(tiny, tmp_path):
 
 
 def test_permutations_are_at_the_labels_own_level(tiny):
-    clf = LunaClassifier(tiny, frozen=True, features="spectrum")
+    clf = LunaClassifier(tiny, frozen=True, features="covariance")
     test = evaluate(clf, *within_subjects(), folds=2, permutations=19).metrics["permutations"]
     assert (test["level"], test["p"]) == ("windows", 0.05) and 0.4 < np.mean(test["scores"]) < 0.6
     # Six subjects can be labelled in so few ways that even a perfect score is no surprise.
