@@ -1,4 +1,4 @@
-"""Explain the decoders of closed eyes and of imagined movement, on subjects that they have not seen.
+"""Explain the decoders of closed eyes and of imagined movement, on new subjects.
 
 Usage: python recipes/explanations.py DOWNLOADS WORK
 

@@ -37,8 +37,8 @@ def plot_hypnogram(
     Parameters
     ----------
     y_true, y_pred : array-like, shape (n,) | mne.Annotations
-        The class of each window, or annotations such as ``raw.annotations`` and those from
-        ``annotate``. ``y_true`` may be None.
+        The class of each window, or a Raw's annotations. Set those from ``annotate`` on the Raw
+        first, which puts them on its clock. ``y_true`` may be None.
     onsets : array-like, shape (n,) | None
         For arrays, each window's start in seconds; by default they follow each other from 0.
     duration : float
@@ -49,7 +49,8 @@ def plot_hypnogram(
 
     Examples
     --------
-    >>> plot_hypnogram(raw.annotations, clf.annotate(raw))  # doctest: +SKIP
+    >>> true = raw.annotations  # doctest: +SKIP
+    >>> plot_hypnogram(true, raw.set_annotations(clf.annotate(raw)).annotations)  # doctest: +SKIP
     """
     check_positive("duration", duration, what="number of seconds")
     given = {"true": y_true, "predicted": y_pred}
