@@ -38,6 +38,12 @@ def isolated(monkeypatch, tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Save figures without drawing them, which takes most of the time of a small job."""
+    monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda *_: None)
+
+
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     """Return a function that gives the path of seeded weights in the released layout."""

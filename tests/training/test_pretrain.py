@@ -19,6 +19,8 @@ from ..bids import read_rows, run, snapshot, write_root
 from ..dataset.test_cache import entries
 from ..helpers import TEN_TWENTY, relative_error, simulate
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 BRIEF = pytest.mark.filterwarnings("ignore:Training did not help")

@@ -13,6 +13,8 @@ from ..bids import read_rows, recording, run, write_root
 from ..helpers import epochs_of, simulate
 from ..labelled import tune, write_run, write_table
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def wipe(path, share=0.6, size=4096):
     content, status = bytearray(path.read_bytes()), path.stat()

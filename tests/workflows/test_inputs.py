@@ -12,6 +12,8 @@ import mne_luna
 from ..bids import read_rows, recording, run, snapshot
 from ..labelled import rhythmic_raw, score, tune, write_run, write_table
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 SUBJECTS = "123456"
 KINDS = ["root", "two roots", "bids paths", "files", "folder", "raws"]
 

@@ -16,6 +16,8 @@ from mne_luna.io.tables import read_table
 from ..bids import read_rows, run
 from ..labelled import rhythmic_raw, score, tune, write_raw, write_table
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 HEADER = ["file", "subject", "diagnosis"]
 STAGES = ["wake", "sleep", "sleep", "wake"]
 
