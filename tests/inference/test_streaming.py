@@ -63,6 +63,18 @@ def test_after_a_gap_it_is_as_new_and_repeated_samples_are_left_out(live):
         assert not len(live.push(DATA, 6000 + RAW.times + np.arange(1600) // 50).times)
 
 
+def test_the_whole_ring_buffer_of_mne_lsl_can_be_pushed_again_and_again(live):
+    # It begins as zeros, with timestamps of 0.
+    data, clock = np.pad(DATA, ((0, 0), (500, 0))), np.pad(5000 + RAW.times, (500, 0))
+    live.reset()
+    ends = [0, 0, 7, 7, *range(50, 1601, 50)]
+    found = [live.push(data[:, i : i + 500], clock[i : i + 500]) for i in ends]
+    times, values = map(np.concatenate, zip(*found, strict=True))
+    assert np.allclose(times, 5000 + np.arange(1, 8.1, 0.5))
+    live.reset()
+    assert (values == live.push(DATA).values).all()
+
+
 def test_flat_windows_give_nothing_and_memory_stays_level(tiny):
     live = mne_luna.stream(RAW.info, tiny, window=1, step=400)
     assert live.push(0 * DATA).values.shape == (0, tiny.config.latent_width)
@@ -75,9 +87,10 @@ def test_flat_windows_give_nothing_and_memory_stays_level(tiny):
     assert levels[1] - levels[0] < 1e5
 
 
-def test_strong_hum_does_not_leak_in_at_the_end_of_the_samples():
+@pytest.mark.parametrize("mains", [50.02, 49.9])
+def test_strong_hum_does_not_leak_in_at_the_end_of_the_samples(mains):
     raw = simulate(seconds=60)
-    hum = 2e-4 * np.sin(2 * np.pi * 50.02 * raw.times + np.arange(6)[:, None])
+    hum = 2e-4 * np.sin(2 * np.pi * mains * raw.times + np.arange(6)[:, None])
 
     def prepared(data):
         windows = LiveWindows(raw.info, Windowing().open, 5, step=5.003).feed(data, None)
