@@ -6,7 +6,7 @@ Each job is written as a careful user of those two would write it.
 import copy
 import sys
 import warnings
-from unittest.mock import MagicMock
+from unittest.mock import MagicMock, patch
 
 import mne
 import numpy as np
@@ -18,10 +18,15 @@ except (ImportError, OSError):  # it fails beside a CPU-only torch; LUNA does no
     for module in ("torchaudio", "torchaudio.functional", "torchaudio.transforms"):
         sys.modules[module] = MagicMock()
 
-warnings.filterwarnings("ignore", "Montage name|enable_nested_tensor")
+warnings.filterwarnings("ignore", "enable_nested_tensor|`notch_widths")
 mne.set_log_level("error")
 
-from braindecode.models import LUNA  # noqa: E402
+# On import, braindecode asks for a montage by a name that MNE no longer has.
+_montage = mne.channels.make_standard_montage
+with patch(
+    "mne.channels.make_standard_montage", lambda x: _montage(x.replace("standard", "colin27"))
+):
+    from braindecode.models import LUNA
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 SIZES = {"base": (64, 4, 8), "large": (96, 6, 10), "huge": (128, 8, 24)}

@@ -116,7 +116,7 @@ def csp_lda(x, info):
 def eegnet(x, info, max_passes=100, patience=15):
     """EEGNet at 128 Hz, at its best loss on a fifth of the training groups."""
     sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
-    import peer  # noqa: F401 (it makes braindecode importable beside a CPU-only torch)
+    import peer  # noqa: F401 (it makes braindecode importable)
     from braindecode.models import EEGNet
 
     x = mne.filter.resample(x, down=info["sfreq"] / 128, verbose="error")
