@@ -152,7 +152,7 @@ def estimators():
     batch, calls = best_batch(PEER, positions, 480), itertools.count(2)
 
     def cross_validate(features):
-        pipeline = make_pipeline(features, StandardScaler(), LogisticRegression(C=0.01))
+        pipeline = make_pipeline(features, StandardScaler(), LogisticRegression(alpha=100))
         return cross_val_score(pipeline, X * next(calls), y)  # data that we do not remember
 
     ours = mne_luna.LunaTransformer(OURS, info=epochs.info, pool="mean", precision=PRECISION)

@@ -32,7 +32,7 @@ def band_pass(x, info, low, high):
 def logistic(x, training, test, y, groups):
     """Predict by logistic regression, with its penalty chosen on groups of the training rows."""
     model = LogisticRegression(class_weight="balanced", max_iter=1000)
-    grid = {"C": [1e-3, 1e-2, 1e-1, 1, 10]}
+    grid = {"alpha": [1000, 100, 10, 1, 0.1]}
     search = GridSearchCV(model, grid, scoring="balanced_accuracy", cv=GroupKFold(3))
     return search.fit(x[training], y[training], groups=groups[training]).predict(x[test])
 

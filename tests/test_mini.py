@@ -52,7 +52,7 @@ def test_it_tells_left_from_right_in_held_out_subjects(recipe, recordings):
         epochs = mne.Epochs(raw, events[0], tmin=0, tmax=3.9, baseline=None, preload=True)
         rows.append(mne_luna.embed(epochs, "mini", pool=4))
         labels.append(epochs.events[:, 2])
-    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=500))
+    probe = make_pipeline(StandardScaler(), LogisticRegression(alpha=100, max_iter=500))
     probe.fit(np.vstack(rows[:12]), np.concatenate(labels[:12]))
     assert probe.score(np.vstack(rows[12:]), np.concatenate(labels[12:])) >= 0.75
 
@@ -61,5 +61,5 @@ def test_it_tells_rhythms_apart_that_are_one_hertz_apart():
     raw, y = simulate(seconds=480, sfreq=128), np.arange(160) % 2
     raw._data[3:] += 4e-6 * np.sin(2 * np.pi * (16 + y.repeat(384)) * raw.times)
     rows = mne_luna.embed(raw, "mini", window=3).data
-    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=500))
+    probe = make_pipeline(StandardScaler(), LogisticRegression(alpha=10, max_iter=500))
     assert probe.fit(rows[:100], y[:100]).score(rows[100:], y[100:]) >= 0.9

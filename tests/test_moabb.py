@@ -30,7 +30,7 @@ def test_an_evaluation_across_subjects(recordings, tmp_path):
                 raw.annotations.rename({"T1": "left_hand", "T2": "right_hand"})
             return {"0": {str(run): raw for run, raw in enumerate(raws)}}
 
-    steps = LunaTransformer("mini"), StandardScaler(), LogisticRegression(C=0.01)
+    steps = LunaTransformer("mini"), StandardScaler(), LogisticRegression(alpha=100)
     pipelines = {"ours": LunaClassifier("mini", frozen=True), "features": make_pipeline(*steps)}
     options = {"datasets": [Imagery()], "hdf5_path": str(tmp_path), "overwrite": True}
     paradigm = LeftRightImagery(fmin=0.5, fmax=40)

@@ -1,6 +1,7 @@
 """Files that release 0.1.0 wrote. They must open in every later one, so never write them again."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -37,6 +38,8 @@ def restore(tmp_path, study):
                 status = Path(source).stat()
                 about["Stamps"][source] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
             path.write_text(json.dumps(about))
+        for path in folder.glob("settings.json"):
+            path.write_text(path.read_text().replace("/data/study", str(study)))
         return folder
 
     return copy
@@ -118,6 +121,7 @@ def test_paused_fine_tuning_goes_on_in_its_own_folds(restore, study):
 def test_a_paused_run_does_not_go_on_with_other_labels(restore, study):
     folder, path = restore("paused-finetuning"), next(study.rglob("*_events.tsv"))
     path.write_text(path.read_text().replace("left", "right", 1))
+    os.utime(folder / "settings.json", ns=(0, path.stat().st_mtime_ns - 1))  # clocks tick coarsely
     with pytest.raises(ValueError, match="digest_of_data_and_split"):
         mne_luna.finetune(study, folder, model=MODEL, resume=True, **FINETUNING)
 

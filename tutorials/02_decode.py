@@ -67,7 +67,7 @@ features = {
 
 scores = {}
 for name, step in features.items():
-    decoder = make_pipeline(step, StandardScaler(), LogisticRegression(C=0.01))
+    decoder = make_pipeline(step, StandardScaler(), LogisticRegression(alpha=100))
     scores[name] = cross_val_score(
         decoder, X, y, groups=groups, cv=LeaveOneGroupOut(), scoring="balanced_accuracy"
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from functools import cache
-from typing import TypeAlias
 
 import mne
 import numpy as np
@@ -15,7 +14,7 @@ TEMPLATE = "colin27_1005"
 SYNONYMS = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8", "T1": "FT9", "T2": "FT10"}
 SYNONYMS |= {"CB1": "POO7", "CB2": "POO8", "O9": "I1", "O10": "I2"}
 
-Montage: TypeAlias = mne.channels.DigMontage | str | Mapping[str, ArrayLike]
+type Montage = mne.channels.DigMontage | str | Mapping[str, ArrayLike]
 Positions = Mapping[str, np.ndarray]
 
 

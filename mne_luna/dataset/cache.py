@@ -23,7 +23,7 @@ from ..utils.files import atomic_write, checksum, file_stamp, remove_leftovers, 
 from ..windows import Batch, Conditions, Windowing, Windows
 
 # Raise this whenever the format or the preprocessing changes.
-CACHE_VERSION = 6
+CACHE_VERSION = 7
 
 _CHANNEL = np.dtype([("position", "<f4", 3), ("bipolar", "<u4")])
 _PLACE = np.dtype([("row", "<i8"), ("onset", "<f8"), ("stretch", "<i8")])
@@ -35,7 +35,8 @@ class Entry:
 
     path: str
     shape: tuple[int, int, int]  # windows, channels, samples
-    digest: str  # of the windows, which tells a resumed run that its data are the same
+    digest: str  # of the windows, to their last bit
+    source: str  # of what they were made from, which no library's rounding changes
     signals: str  # the same for copies of a recording, whatever their sidecars say
     conditions: Conditions
     setup: dict[str, list[str]]
@@ -74,7 +75,7 @@ def find_entry(folder: Path, recording: Recording, options: Windowing) -> Entry 
     if not (is_whole and recording.is_unchanged(about["stamps"])):
         return None
     conditions = Conditions.from_dict(about["conditions"])
-    digests = about["digest"], about["signals"] or about["digest"]
+    digests = about["digest"], about["source"], about["signals"] or about["digest"]
     remarks = about["setup"], about["notes"]
     return Entry(str(data), tuple(about["shape"]), *digests, conditions, *remarks)
 
@@ -129,6 +130,7 @@ def _write_entry(path: Path, recording: Recording, options: Windowing) -> None:
     about = {
         "shape": [len(rows), len(layout), windows.n_samples],
         "digest": digest.hexdigest()[:16],
+        "source": _source(recording, raw, layout, when.onset, conditions),
         "signals": signals,
         "conditions": conditions.to_dict(),
         "stamps": recording.stamps(raw) | stamps,
@@ -139,6 +141,22 @@ def _write_entry(path: Path, recording: Recording, options: Windowing) -> None:
     for outdated in set(path.parent.glob(f"{path.stem}.*.bin")) - {data}:
         outdated.unlink()
     write_json(path, about | {"stamp": file_stamp(data), "checksum": checksum(data)})
+
+
+def _source(
+    recording: Recording,
+    raw: mne.io.BaseRaw,
+    layout: np.ndarray,
+    onsets: np.ndarray,
+    conditions: Conditions,
+) -> str:
+    """Return a digest of the recording's own files, and of how they were cut and filtered."""
+    read = {*recording.files(), *(Path(name) for name in raw.filenames if name)}
+    beside = *recording.sidecars, recording.annotations  # whose effects are in the rest
+    files = filter(Path.is_file, {path.resolve() for path in read if path not in beside})
+    content = recording.identity if recording.raw else sorted(map(checksum, files))
+    cut = np.rint(1000 * np.r_[layout["position"].ravel(), onsets]).astype(int).tolist()
+    return hashlib.sha256(ascii([content, cut, conditions.to_dict()]).encode()).hexdigest()[:16]
 
 
 def _signature(raw: mne.io.BaseRaw) -> str | None:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 import numpy as np
 from mne.utils import logger
@@ -16,7 +15,7 @@ from ..windows.annotations import is_break
 KINDS = (None, "classification", "regression")
 MAX_CLASSES = 200
 
-Classes: TypeAlias = Sequence[object] | Mapping[str, object] | None
+type Classes = Sequence[object] | Mapping[str, object] | None
 Tables = Sequence[Sequence[str]]  # the values in each file
 
 

@@ -21,7 +21,7 @@ _TYPES = np.float32, np.float32, np.float32, bool  # of a window's arrays
 class MemoryEntry:
     """Windows in memory, read as those of an :class:`Entry` are."""
 
-    digest = signals = ""
+    digest = source = signals = ""
 
     def __init__(self, batch: Batch, conditions: Conditions, setup: dict[str, list[str]]) -> None:
         self.shape, self.conditions, self.setup = batch.signals.shape, conditions, setup
@@ -117,11 +117,21 @@ class WindowSet:
         weights = (weights.T * self.weight[rows]).T
         return (weights / weights.mean()).astype(np.float32)
 
-    def digest(self, splits: Sequence[Sequence[np.ndarray]]) -> str:
-        """Return what changes with any window, its label or its set. Stored runs hold this."""
-        names = [entry.digest for entry in self.entries]
+    def digests(self, splits: Sequence[Sequence[np.ndarray]]) -> tuple[str, str]:
+        """Return what changes with any window, its label or its set. Stored runs hold these.
+
+        The first goes by the windows' bits, and the second by the files that they are from.
+        """
+        bits, sources = zip(*((entry.digest, entry.source) for entry in self.entries), strict=True)
+        return self._digest(list(bits), splits), self._digest(list(sources), splits)
+
+    def _digest(self, names: list[str], splits: Sequence[Sequence[np.ndarray]]) -> str:
+        def span(rows: np.ndarray) -> tuple[str, range]:
+            first, last = self.row[rows[[0, -1]]].tolist()
+            return names[self.recording[rows[0]]], range(first, last + 1)
+
         if self.label is None:
-            spans = [[self._span(own) for own in self.by_recording(s)] for s in splits[0][:2]]
+            spans = [[span(own) for own in self.by_recording(s)] for s in splits[0][:2]]
             return hashlib.sha256(repr(spans).encode()).hexdigest()[:16]
         sets = np.full((len(splits), len(self)), -1)
         for row, split in zip(sets, splits, strict=True):
@@ -129,10 +139,6 @@ class WindowSet:
                 row[rows] = code
         content = repr(names).encode() + self.label.tobytes() + sets.tobytes()
         return hashlib.sha256(content).hexdigest()[:16]
-
-    def _span(self, rows: np.ndarray) -> tuple[str, range]:
-        first, last = self.row[rows[[0, -1]]].tolist()
-        return self.entries[self.recording[rows[0]]].digest, range(first, last + 1)
 
     def by_recording(self, rows: np.ndarray) -> list[np.ndarray]:
         """Cut ascending windows wherever the recording changes."""

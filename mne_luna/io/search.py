@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import mne
 
@@ -18,7 +18,7 @@ from .readers import EXTENSIONS, FOLDERS
 from .recording import ENTITIES, Recording
 from .tables import plain_label
 
-Data: TypeAlias = PathLike | mne.io.BaseRaw | Sequence[PathLike | mne.io.BaseRaw]
+type Data = PathLike | mne.io.BaseRaw | Sequence[PathLike | mne.io.BaseRaw]
 
 # Files with a recording's extension that hold no scalp EEG.
 _OTHER_FILES = re.compile(

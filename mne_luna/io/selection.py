@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -20,7 +20,6 @@ from .spreadsheet import join_table
 from .tables import plain_label
 
 Filter = str | int | Sequence[str | int] | None
-Result = TypeVar("Result")
 Tasks = Mapping[Recording, object]  # the second argument of a function, for each recording
 
 # Less work than this is done before worker processes would have started.
@@ -54,7 +53,7 @@ class Selection:
         if unused := listed - {one.root for one in self.recordings} - {None}:
             warn(f"No recording of {listing(sorted(map(str, unused)))} passes the filters.")
 
-    def map(
+    def map[Result](
         self, function: Callable[..., Result], tasks: Tasks, message: str, *, parallel: bool = True
     ) -> dict[Recording, Result]:
         """Return the result for each recording that has one, and note why the others have none."""
@@ -90,7 +89,7 @@ class Selection:
         return self.n_jobs or max(1, min(own_cores(), len(recordings), 16))
 
 
-def attempt(function: Callable[..., Result], *arguments: object) -> Result | UnusableError:
+def attempt[Result](function: Callable[..., Result], *arguments: object) -> Result | UnusableError:
     """Return a function's result, or else why a recording is unusable."""
     try:
         return function(*arguments)

@@ -5,6 +5,8 @@ Profiles have both. They are relative to the window's own power, so its unit doe
 Stored weights rely on these very values.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -76,7 +78,7 @@ def taper(like: Tensor, length: int, flat: float) -> Tensor:
 def _spectra(signals: Tensor) -> tuple[Tensor, Tensor]:
     """Return frequencies, and the real and then the imaginary parts of the signals at those."""
     n_samples = signals.shape[-1]
-    n_fft = torch.sym_max(n_samples, 2 * SFREQ)
+    n_fft = cast("int", torch.sym_max(n_samples, 2 * SFREQ))
     n_kept = (FINE[-1] + 2) * n_fft // SFREQ
     window = taper(signals, n_samples, flat=0.7)
     padded = F.pad(signals * (window / window.norm()), (0, n_fft - n_samples))

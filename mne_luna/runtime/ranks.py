@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # a folder that is up to date is checked without torch
     import torch
     from torch import nn
 
-Value = TypeVar("Value")
 
 # Outside training a rank may work alone for long, as when each node builds its own cache.
 MEETING_TIMEOUT = timedelta(days=7)
@@ -57,7 +56,7 @@ class Ranks:
         if not dist.is_initialized():
             # Once for all jobs of a script: a second start would read the first one's addresses.
             dist.init_process_group("gloo", timeout=MEETING_TIMEOUT)
-            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+            atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
         if device.type == "cuda":
             torch.cuda.set_device(device)
         self.meeting = dist.new_group(backend="gloo", timeout=MEETING_TIMEOUT)
@@ -89,7 +88,7 @@ class Ranks:
             torch.distributed.all_reduce(sums, group=self.group)
         return sums.tolist()
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """Return every rank's value."""
         import torch.distributed as dist
 
@@ -98,7 +97,7 @@ class Ranks:
             dist.all_gather_object(values, value, group=self.meeting)
         return values
 
-    def on_first(self, work: Callable[[], Value]) -> Value:
+    def on_first[Value](self, work: Callable[[], Value]) -> Value:
         """Have the first rank alone do some work, and return its result to all."""
         import torch
 

@@ -68,7 +68,7 @@ class Muon:
 def _orthogonal(matrices: Tensor) -> Tensor:
     """Bring the singular values of each matrix near 1, by five steps of Newton-Schulz."""
     is_tall = matrices.shape[1] > matrices.shape[2]
-    x = F.normalize(matrices.mT if is_tall else matrices, dim=(1, 2), eps=1e-7)  # type: ignore[arg-type]
+    x = F.normalize(matrices.mT if is_tall else matrices, dim=(1, 2), eps=1e-7)
     x = x.bfloat16() if x.is_cuda or (x.is_cpu and has_arithmetic("bfloat16")) else x
     for _ in range(5):
         gram = x @ x.mT

@@ -2,9 +2,6 @@
 
 import inspect
 import re
-from typing import TypeVar
-
-Documented = TypeVar("Documented")
 
 _SHARED = """
 inst : mne.io.Raw | mne.Epochs | mne.Evoked
@@ -135,7 +132,7 @@ verbose : bool | str | int | None
 _HEADING = "Parameters\n----------\n"
 
 
-def fill_doc(public: Documented) -> Documented:
+def fill_doc[Documented](public: Documented) -> Documented:
     """List all parameters in a docstring: by its own entry, a base class's, or the shared one."""
     entries = _entries(_SHARED)
     for owner in reversed(getattr(public, "__mro__", [public])):

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Options = TypeVar("Options")
 
 
 @contextmanager
@@ -27,7 +25,7 @@ def chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def options_in(arguments: Mapping[str, Any], kind: type[Options]) -> Options:
+def options_in[Options](arguments: Mapping[str, Any], kind: type[Options]) -> Options:
     """Return a dataclass of those of a call's arguments that it has fields for."""
     names = (field.name for field in fields(kind))  # type: ignore[arg-type]
     return kind(**{name: arguments[name] for name in names if name in arguments})

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import mne
 import numpy as np
@@ -28,8 +28,6 @@ MAX_CHANNEL_SECONDS = 160_000
 MAX_VALUE = 1e15
 OTHER_UNIT = 400  # units differ by 1,000, and channels of one head by a few times
 
-Block = TypeVar("Block")
-
 
 class NoWindowError(ValueError):
     """A recording has no window that the model can take."""
@@ -39,7 +37,7 @@ class UnitError(ValueError):
     """Signals are in another unit than a model relies on."""
 
 
-class Windows(ABC, Generic[Block]):
+class Windows[Block](ABC):
     """The windows of a recording, planned at once and prepared block by block.
 
     Blocks are small and independent: threads can prepare them in any order, and memory does
@@ -169,7 +167,7 @@ class Windows(ABC, Generic[Block]):
                 "Bring it to their unit, or mark it as bad."
             )
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Free what reading needed."""
 
     def _derive(

@@ -166,7 +166,7 @@ def _mirror_along_drift(x: np.ndarray, pad: tuple[int, int], reach: int) -> np.n
 
 
 def _notch_band(frequency: float) -> tuple[float, float]:
-    """Return the edges that MNE's ``notch_filter`` uses."""
+    """Return the edges of MNE's ``notch_filter``, at a width of a 200th of the frequency."""
     half_width = frequency / 400 + 0.5
     return frequency - half_width, frequency + half_width
 

@@ -17,7 +17,7 @@ from .epochs import EpochWindows
 from .passband import Band
 from .raw import RawWindows
 
-Instance: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs | mne.Evoked
+Instance: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs | mne.Evoked  # noqa: UP040 (for isinstance)
 
 DEFAULT_WINDOW = 5.0
 

@@ -171,7 +171,7 @@ def finetune(
             check_splits(windows, tested)
             table = split_table(windows, tested, job.recordings)
             about = {"model": model_name(model), **runner.describe()}
-            job.begin(windows.digest(tested), "split.tsv", table, **about)
+            job.begin(windows.digests(tested), "split.tsv", table, **about)
             job.ranks.on_first(lambda: fits.mkdir(exist_ok=True))
             notes += split_caveats(splitter, tested)
             notes += job_caveats(job, windows, tested, found, runner.network)

@@ -1,15 +1,17 @@
 """How the runs that release 0.1.0 left unfinished are resumed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..io import Recording
 from ..model.config import LunaConfig
 from ..model.luna import Luna
 from ..runtime.networks import load_model
 from ..training.options import LUNA, FinetuningOptions
 from ..training.records import MODEL
-from .folder import OutputFolder
+from ..utils.files import as_json, file_stamp
+from .folder import SETTINGS, OutputFolder
 
 # What held in its pretraining, which had no such settings
 PRETRAINING = {"objective": "paper", "balance": False, "optimizer": "adamw"}
@@ -40,4 +42,20 @@ def finetuning_options(options: FinetuningOptions, stored: Mapping[str, Any]) ->
         features=LUNA,
         tune="all",
         **{name: stored[name] for name in unset if name in stored},
+    )
+
+
+def is_untouched(
+    folder: OutputFolder, recordings: Sequence[Recording], chosen: Mapping[str, Any]
+) -> bool:
+    """Whether a run reads the files that it did, and none has been written since it began.
+
+    Its only digest is of the windows' bits, which change with the version of SciPy.
+    """
+    begun, table = (folder.path / SETTINGS).stat().st_mtime_ns, folder.selection.table
+    files = [path for one in recordings for path in one.files()] + ([table] if table else [])
+    return (
+        all(folder.stored.get(name) == value for name, value in as_json(chosen).items())
+        and not any(one.raw for one in recordings)
+        and all(max((file_stamp(path) or [0, 0])[1:]) <= begun for path in files)
     )

@@ -183,7 +183,7 @@ def pretrain(
             with job.ranks.joined(runner.device):
                 table = _table(windows, split, job)
                 job.begin(
-                    windows.digest([split]), "recordings.tsv", table, **runner.describe(), **free
+                    windows.digests([split]), "recordings.tsv", table, **runner.describe(), **free
                 )
                 seen = job.subjects_by_dataset(job.recordings)
                 model.history.append({"job": "pretrain", "init": start, "subjects": seen})

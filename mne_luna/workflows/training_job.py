@@ -21,6 +21,7 @@ from ..training.records import LOG, MODEL, STATE
 from ..utils.files import PathLike
 from ..utils.logs import versions
 from ..windows import Windowing
+from . import first_release
 from .folder import REPORT, SETTINGS, Contents, OutputFolder, outside
 
 FITS = "fits"  # fine-tuning has the records of each of its fits there
@@ -33,6 +34,8 @@ EXPLANATION = "explanation.tsv"
 _DRAWN = "scores", "confusion", "roc", "values", "permutations", "hypnogram", "explanation"
 FIGURES = tuple(f"{name}.svg" for name in _DRAWN)
 _PRODUCTS = MODEL, LOG, "loss.png", "recordings.tsv", "split.tsv", "metrics.json", REPORT
+# Another FFT rounds windows differently, and an edited header changes a file, so either will do.
+DIGESTS = "digest_of_data_and_split", "digest_of_sources_and_split"
 RUN = Contents(
     SETTINGS, 1, (STATE, FITS), (*_PRODUCTS, *PREDICTIONS.values(), EXPLANATION, *FIGURES)
 )
@@ -88,17 +91,29 @@ class TrainingJob:
         targets = Targets("classes" if labels.classes else "values", labels.classes or ["value"])
         return replace(windows, label=y, targets=targets)
 
-    def begin(self, digest: str, name: str, split: list[list[Any]], **free: Any) -> None:
-        """Record the settings and the table of the split. A resumed run needs the same digest."""
-        if self.ranks.on_first(lambda: digest) != digest:
+    def begin(
+        self, digests: tuple[str, str], name: str, split: list[list[Any]], **free: Any
+    ) -> None:
+        """Record the settings and the table of the split. A resumed run needs the same data."""
+        mine = dict(zip(DIGESTS, digests, strict=True))
+        if not _share_any(self.ranks.on_first(lambda: mine), mine):
             raise RuntimeError("The ranks found different data. Give all the same files.")
         if not self.ranks.is_first:
             return
-        data = {"usable_recordings": len(self.recordings), "digest_of_data_and_split": digest}
-        self.folder.check(data)
         selection, table = self.selection, self.selection.table
-        free |= {"roots": [*map(str, selection.roots)], "labels": table and str(table)}
-        free |= {"filters": selection.filters, "group_by": self._group_by}
+        chosen: dict[str, Any] = {
+            "roots": [*map(str, selection.roots)],
+            "labels": table and str(table),
+        }
+        chosen |= {"filters": selection.filters, "group_by": self._group_by}
+        data = {"usable_recordings": len(self.recordings)}
+        self.folder.check(data)
+        stored = self.folder.stored
+        if stored and not _share_any(stored, mine):
+            is_old = DIGESTS[1] not in stored
+            if not (is_old and first_release.is_untouched(self.folder, self.recordings, chosen)):
+                self.folder.check({DIGESTS[0]: digests[0]})
+        free |= chosen | mine
         free |= {"cache_dir": str(self.cache), "versions": versions()}
         self.folder.begin(self.fixed | data | free)
         write_table(self.path / name, split[0], split[1:])
@@ -112,3 +127,7 @@ class TrainingJob:
         for root, subjects in by_root.items():
             by_name[dataset_name(root)] |= subjects
         return {name: sorted(by_name[name]) for name in sorted(by_name)}
+
+
+def _share_any(theirs: Mapping[str, Any], ours: Mapping[str, str]) -> bool:
+    return any(theirs.get(name) == value for name, value in ours.items())

@@ -4,6 +4,7 @@ import json
 import mne
 import numpy as np
 import pytest
+import scipy.fft
 import torch
 
 import mne_luna
@@ -288,3 +289,19 @@ def test_on_a_gpu_large_batches_are_loaded_elsewhere_and_still_the_cpus(root, tm
         run(root, tmp_path / device, device=device, **options)
         zeros += [[float(r["masked_zero"]) for r in read_rows(tmp_path / device / "log.csv")[1:]]]
     assert zeros[1] == pytest.approx(zeros[0], rel=1e-4)
+
+
+@BRIEF
+def test_a_paused_run_goes_on_where_transforms_round_differently(root, tmp_path, monkeypatch):
+    out, irfft = tmp_path / "run", scipy.fft.irfft
+    run(root, out, max_steps=3, max_minutes=1e-9, cache_dir=tmp_path / "a")
+    before = json.loads((out / "settings.json").read_text())["digest_of_data_and_split"]
+    monkeypatch.setattr(scipy.fft, "irfft", lambda x, *a, **k: irfft(x * (1 + 1e-6), *a, **k))
+    run(root, out, max_steps=3, max_minutes=1e-9, resume=True, cache_dir=tmp_path / "b")
+    assert json.loads((out / "settings.json").read_text())["digest_of_data_and_split"] != before
+    assert len(read_rows(out / "log.csv")) == 3
+
+    path = next(root.rglob("*_eeg.edf"))
+    path.write_bytes(path.read_bytes()[:-400] + bytes(range(200)) * 2)
+    with pytest.raises(ValueError, match="digest_of_data_and_split"):
+        run(root, out, max_steps=3, resume=True, cache_dir=tmp_path / "b")

@@ -8,7 +8,12 @@ from ..helpers import epochs_of, prepared, relative_error, simulate, zscore
 
 
 def by_mne(raw, notches):
-    raw = raw.copy().load_data().filter(0.1, 75).notch_filter(notches)
+    raw = (
+        raw.copy()
+        .load_data()
+        .filter(0.1, 75)
+        .notch_filter(notches, notch_widths=np.divide(notches, 200))
+    )
     data = raw.resample(256, method="polyphase").get_data()
     data = data[:, : data.shape[1] // 1280 * 1280]
     return zscore(data.reshape(len(data), -1, 1280).swapaxes(0, 1))

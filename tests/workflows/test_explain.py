@@ -52,7 +52,11 @@ def test_it_finds_a_planted_effect_and_nothing_with_shuffled_labels():
 
 @pytest.mark.parametrize("kind", ["classifier", "pipeline"])
 def test_the_trials_of_training_are_not_explained_by_what_was_learnt_by_heart(kind, tmp_path):
-    steps = mne_luna.LunaTransformer("mini", pool=2), StandardScaler(), LogisticRegression(C=0.01)
+    steps = (
+        mne_luna.LunaTransformer("mini", pool=2),
+        StandardScaler(),
+        LogisticRegression(alpha=100),
+    )
     clf = (
         make_pipeline(*steps) if kind == "pipeline" else LunaClassifier("mini", features="spectrum")
     )

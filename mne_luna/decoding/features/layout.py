@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,8 +22,6 @@ SAME_PLACE = 0.03  # in metres; E7 of one montage is not E7 of another
 OTHER_UNIT = 100  # units differ by 1,000, and heads by a few times
 OTHER_GAIN = 4  # times beyond the range of training, where linear models answer only one way
 _LEVEL_WINDOWS = 1024
-
-Values = TypeVar("Values", np.ndarray, Tensor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +105,7 @@ class Layout:
             centres.append(int(distances[centres].min(0).argmax()))
         return np.unique(distances[centres].argmin(0), return_inverse=True)[1]
 
-    def in_another_unit(self, amplitudes: Values) -> Values:
+    def in_another_unit[Values: (np.ndarray, Tensor)](self, amplitudes: Values) -> Values:
         """Tell which amplitudes are too far from those of training to be in their unit."""
         low, usual, high = self.levels
         slack = OTHER_UNIT / 3  # a class may be much larger than the rest, as artifacts are
