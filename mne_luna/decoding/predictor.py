@@ -149,7 +149,7 @@ class Predictor:
         Unless ``subject`` says whose each window is, all are of one.
         """
         if (combination := self.combination) is None:
-            rows, outputs = zip(*(runner.run(runner.logits, part) for part in parts), strict=True)
+            rows, outputs = zip(*(runner.run(runner.logits(), part) for part in parts), strict=True)
             return list(rows), np.concatenate(outputs)
         rows, found, coverage = zip(*(self._read(runner, part) for part in parts), strict=True)
         views = {name: torch.cat([some[name] for some in found]) for name in found[0]}
@@ -176,7 +176,7 @@ class Predictor:
     def function_for(self, runner: Runner, windows: Windows) -> tuple[Function, np.ndarray]:
         """Return what gives the outputs of a batch by itself, and whose unit that relies on."""
         if (combination := self.combination) is None:
-            return runner.logits, np.zeros(len(windows.channels), bool)
+            return runner.logits(), np.zeros(len(windows.channels), bool)
         places = self._places_of(windows)
         # A channel that was in another unit in training has no weights, and may be so again.
         places[~np.isin(places, [*combination.layout.trained])] = -1

@@ -1,6 +1,7 @@
 """The building blocks that the stages share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 
 import torch
@@ -19,9 +20,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return kernel(x, weight, bias)
 
 
-def in_float32(like: Tensor) -> torch.autocast:
+def in_float32(like: Tensor) -> AbstractContextManager[object]:
     """Return a context that suspends autocast on a tensor's device."""
-    return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)  # meta has none
+    kind = "cuda" if like.is_cuda else "cpu"  # meta has none
+    return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
 
 
 def gelu(x: Tensor) -> Tensor:

@@ -164,6 +164,10 @@ class Luna(nn.Module):
             raise ValueError("This model has no classifier. Load a fine-tuned one.")
         return self.classifier(latent) + (self.readout(latent) if self.readout else 0)
 
+    def has_silent_classifier(self) -> bool:
+        """Whether the classifier gives 0 for any window, as it does until it is fine-tuned."""
+        return not any(p.any() for p in self.get_submodule("classifier.mlp.fc2").parameters())
+
     def with_classifier(self, n_classes: int, n_segments: int) -> "Luna":
         """Return a copy of the encoder, on the CPU, under a new classifier and readout."""
         config = replace(self.config, decoder=False, n_classes=n_classes, n_segments=n_segments)

@@ -144,9 +144,11 @@ class Runner:
         """Return the function that gives the means of the latent between these patches."""
         return lambda batch: pool_latent(self.encode(batch).latent, edges)
 
-    def logits(self, batch: Batch) -> Tensor:
-        """Return the outputs of a fine-tuned network."""
-        return self.network.logits(self.encode(batch).latent)
+    def logits(self) -> Function:
+        """Return the function that gives the outputs of a network with heads."""
+        network = self.network
+        head = network.readout if network.readout and network.has_silent_classifier() else None
+        return lambda batch: (head or network.logits)(self.encode(batch).latent)
 
     def run(self, function: Function, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices of a recording's usable windows, and the function's row for each."""

@@ -89,9 +89,12 @@ class Finetuning(Task):
 
     def _is_silent(self) -> bool:
         """Whether it validates heads that give 0 for any window, as they do at the start."""
-        classifier, readout = self.model.classifier, self.model.readout
-        last = [head for head in (classifier and classifier.mlp.fc2, readout) if head]
-        return not (self.training or any(p.any() for head in last for p in head.parameters()))
+        readout = self.model.readout.parameters() if self.model.readout else ()
+        return (
+            not self.training
+            and self.model.has_silent_classifier()
+            and not any(map(torch.any, readout))
+        )
 
     def _last_depth(self, tune: str | int) -> int:
         """Return how far from the heads the network's own weights are trained."""

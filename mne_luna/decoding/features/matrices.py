@@ -3,6 +3,8 @@
 ONNX has no eigenvalues, so an exported graph gets an operator of ours in their place.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -35,7 +37,11 @@ def solved(matrices: Tensor, columns: Tensor) -> Tensor:
 
 def upper(matrices: Tensor) -> Tensor:
     """Return the upper triangles as vectors of the same norm."""
-    n = matrices.shape[-1]
+    places, weights = _triangle(int(matrices.shape[-1]))
+    return matrices.flatten(-2)[..., torch.from_numpy(places)] * matrices.new_tensor(weights)
+
+
+@lru_cache(maxsize=8)
+def _triangle(n: int) -> tuple[np.ndarray, np.ndarray]:
     rows, columns = np.triu_indices(n)
-    weights = matrices.new_tensor(np.where(rows == columns, 1, np.sqrt(2)))
-    return matrices.flatten(-2)[..., torch.from_numpy(rows * n + columns)] * weights
+    return rows * n + columns, np.where(rows == columns, 1, np.sqrt(2)).astype(np.float32)

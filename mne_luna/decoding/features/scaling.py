@@ -1,7 +1,9 @@
 """Bringing a view of the features to a common scale, for all windows or for each subject."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -55,13 +57,18 @@ class Scaler:
         """Return (n, features). Those of absent electrodes are what the others suggest."""
         centre, unknown = self.centre.to(x.device), x.isnan()
         if self.spread is None:
-            scaled, unknown = upper(_logarithms(_recentred(x, centre))), upper(x).isnan()
+            recentred = _recentred(x, centre, lambda: self._whitening.to(x.device))
+            scaled, unknown = upper(_logarithms(recentred)), upper(x).isnan()
         else:
             scaled = (x - centre).div_(self.spread.to(x.device)).nan_to_num_(0)
             scaled.clamp_(-self.clip, self.clip)
         if self.factors is None:
             return scaled.flatten(1)
         return _filled(scaled.flatten(1), unknown.flatten(1), self.factors.to(x.device))
+
+    @cached_property
+    def _whitening(self) -> Tensor:
+        return inverse_root(self.centre)
 
 
 def aligned(name: str, x: Tensor, subject: np.ndarray) -> Tensor:
@@ -112,8 +119,11 @@ def _mean_matrices(x: Tensor) -> Tensor:
     return expm(logarithms.nanmean(0).nan_to_num(0))
 
 
-def _recentred(x: Tensor, centre: Tensor) -> Tensor:
-    """Whiten matrices by a mean; one that lacks electrodes, by that part of the mean."""
+def _recentred(x: Tensor, centre: Tensor, whole: Callable[[], Tensor] | None = None) -> Tensor:
+    """Whiten matrices by a mean; one that lacks electrodes, by that part of the mean.
+
+    ``whole`` gives the inverse root of the mean, if that is known.
+    """
 
     def in_part(x: Tensor) -> Tensor:
         whitening = inverse_root(_completed(centre, x.isnan()))
@@ -121,7 +131,7 @@ def _recentred(x: Tensor, centre: Tensor) -> Tensor:
 
     if torch.compiler.is_exporting():
         return in_part(x)
-    whitening = inverse_root(centre)
+    whitening = whole() if whole else inverse_root(centre)
     result = whitening @ x @ whitening
     if (rows := x.isnan().flatten(1).any(1)).any():
         result[rows] = in_part(x[rows])

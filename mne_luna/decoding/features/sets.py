@@ -52,7 +52,8 @@ def frozen_luna(runner: Runner, conditions: Conditions, pool: str | int) -> Feat
 
 def tuned_luna(runner: Runner) -> FeatureSet:
     """Return the outputs of a network that has heads."""
-    return FeatureSet(LUNA, lambda batch: {LUNA: runner.logits(batch).float()})
+    logits = runner.logits()
+    return FeatureSet(LUNA, lambda batch: {LUNA: logits(batch).float()})
 
 
 def standard_sets(
