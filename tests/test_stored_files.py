@@ -38,7 +38,7 @@ def restore(tmp_path, study):
                 status = Path(source).stat()
                 about["Stamps"][source] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
             path.write_text(json.dumps(about))
-        for path in folder.glob("settings.json"):
+        for path in [*folder.glob("*.tsv"), *folder.glob("settings.json")]:
             path.write_text(path.read_text().replace("/data/study", str(study)))
         return folder
 
@@ -124,6 +124,17 @@ def test_a_paused_run_does_not_go_on_with_other_labels(restore, study):
     os.utime(folder / "settings.json", ns=(0, path.stat().st_mtime_ns - 1))  # clocks tick coarsely
     with pytest.raises(ValueError, match="digest_of_data_and_split"):
         mne_luna.finetune(study, folder, model=MODEL, resume=True, **FINETUNING)
+
+
+def test_a_paused_run_does_not_go_on_with_another_split(restore, study):
+    path = restore("paused-pretraining") / "recordings.tsv"
+    path.write_text(path.read_text().replace("training", "validation", 1))
+    settings = json.loads((path.parent / "settings.json").read_text())
+    (path.parent / "settings.json").write_text(
+        json.dumps(settings | {"digest_of_data_and_split": ""})
+    )
+    with pytest.raises(ValueError, match="digest_of_data_and_split"):
+        mne_luna.pretrain(study, path.parent, init=MODEL, resume=True, **PRETRAINING)
 
 
 def test_trimmed_embeddings_are_not_mixed_with_whole_ones(restore, study):

@@ -29,7 +29,8 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # Imports make millions of lasting objects, which the collector would go over many times.
         gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+        # Triton, which a CUDA build of torch may load, would report frozen objects as leaks.
+        atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
 
         def show(message: object, *where: object, **more: object) -> None:

@@ -150,11 +150,10 @@ def _source(
     onsets: np.ndarray,
     conditions: Conditions,
 ) -> str:
-    """Return a digest of the recording's own files, and of how they were cut and filtered."""
-    read = {*recording.files(), *(Path(name) for name in raw.filenames if name)}
-    beside = *recording.sidecars, recording.annotations  # whose effects are in the rest
-    files = filter(Path.is_file, {path.resolve() for path in read if path not in beside})
-    content = recording.identity if recording.raw else sorted(map(checksum, files))
+    """Return a digest of a recording's files and sidecars, and of how it was cut and filtered."""
+    own = [] if recording.raw else [Path(name) for name in raw.filenames if name]
+    files = {path.resolve() for path in [*recording.files(), *own] if path.is_file()}
+    content = recording.identity if recording.raw else "", sorted(map(checksum, files))
     cut = np.rint(1000 * np.r_[layout["position"].ravel(), onsets]).astype(int).tolist()
     return hashlib.sha256(ascii([content, cut, conditions.to_dict()]).encode()).hexdigest()[:16]
 

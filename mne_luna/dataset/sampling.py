@@ -61,13 +61,15 @@ def at_most(
 ) -> np.ndarray:
     """Choose so many windows at random, of every class; if ``balanced``, of each about as many.
 
-    Windows with the same number in ``runs`` are instead chosen together.
+    Windows with the same number in ``runs`` are chosen together.
     """
     keys = np.random.default_rng(seed).random(len(strata))
-    if runs is not None:
-        keys = keys[runs]
-    elif balanced:
+    if balanced:
         keys *= np.bincount(strata)[strata]
+    if runs is not None:
+        least = np.full(runs.max() + 1, np.inf)
+        np.minimum.at(least, runs, keys)
+        keys = least[runs]
     keys[np.unique(strata, return_index=True)[1]] = -1
     return np.sort(np.argsort(keys)[:n_windows])
 

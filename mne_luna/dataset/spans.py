@@ -31,7 +31,7 @@ def inside_spans(
         spans, labels = np.vstack([spans, rest]), np.r_[labels, np.zeros(len(rest))]
     starts, kinds = [], []
     order = np.argsort(spans[:, 0], kind="stable")
-    spans, labels = spans[order], labels[order]
+    spans, labels = _joined_if_short(spans[order], labels[order], window)
     reach = np.maximum.accumulate(spans[:, 1]) if len(spans) else spans[:, 1]
     for (start, stop), label in zip(spans, labels, strict=True):
         near = slice(np.searchsorted(reach, start), np.searchsorted(spans[:, 0], stop))
@@ -42,6 +42,17 @@ def inside_spans(
             starts += (first + window * np.arange(count)).tolist()
             kinds += [label] * count
     return undisputed(np.array(starts), np.array(kinds))
+
+
+def _joined_if_short(
+    spans: np.ndarray, labels: np.ndarray, window: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Join ascending spans of one label that follow on each other, and hold no window alone."""
+    is_short = spans[:, 1] - spans[:, 0] + 3 * ROUNDING < window
+    abuts = (np.abs(spans[1:, 0] - spans[:-1, 1]) <= ROUNDING) & (labels[1:] == labels[:-1])
+    ends = ~(abuts & is_short[1:] & is_short[:-1])
+    first, last = np.r_[True, ends][: len(spans)], np.r_[ends, True][: len(spans)]
+    return np.column_stack([spans[first, 0], spans[last, 1]]), labels[first]
 
 
 def tile_stride(

@@ -82,7 +82,10 @@ class Bootstrap:
         value, interval = draws[0], np.array(np.nan)
         if len(draws) > 1:
             with _quiet():
-                reach = np.nanpercentile(draws[1:], [2.5, 97.5]) - value
+                low, middle, high = np.nanpercentile(draws[1:], [2.5, 50, 97.5])
+            # Drawing a subject twice flatters areas that rank all windows together, so that few
+            # draws are under the value. The interval reaches as far as they do from their middle.
+            reach = np.array([low - max(value, middle), high - min(value, middle)])
             interval = (value + self._widening * reach).clip(
                 *_RANGES.get(metric, (-np.inf, np.inf))
             )

@@ -22,9 +22,10 @@ def described(source: mne.Info | Instance, options: Windowing, highpass: float |
 
 def done_before(info: mne.Info) -> dict[str, Any]:
     """Return what the samples have had already, and a graph therefore does not do."""
+    is_filtered = info["lowpass"] < 0.47 * info["sfreq"]  # an edge above that comes with the rate
     done = {
         "highpass": info["highpass"],
-        "lowpass": info["lowpass"] * (info["lowpass"] < info["sfreq"] / 2),
+        "lowpass": info["lowpass"] * is_filtered,
         "reference": bool(info["custom_ref_applied"]),
         "projectors": [proj["desc"] for proj in info["projs"] if proj["active"]],
     }

@@ -168,7 +168,8 @@ class Embeddings:
             chosen = np.arange(len(self))[index if np.size(index) else slice(0)]
         except IndexError:
             raise ValueError(
-                f"Rows must be whole numbers below {len(self)}, or as many truth values."
+                f"Rows must be whole numbers below {len(self)}, or as many truth values. To "
+                "choose by a label or a time, use select(annotation=...) or a mask of the onsets."
             ) from None
         for name, wanted in labels.items():
             chosen = chosen[self._having(name, wanted)[chosen]]
@@ -180,6 +181,7 @@ class Embeddings:
             **arrays,
             metadata=None if self.metadata is None else self.metadata.iloc[chosen].copy(),
             entities={name: column[chosen] for name, column in self.entities.items()},
+            sources={file: self.sources[file] for file in np.unique(self.files[chosen]).tolist()},
             quality=self.quality and self.quality._replace(values=self.quality.values[chosen]),
         )
 
@@ -245,7 +247,11 @@ class Embeddings:
             spelled = {plain_label(label): label for label in known}
             wanted = [x if x in known else spelled.get(plain_label(x), x) for x in wanted]
         if absent := [value for value in wanted if value not in known]:
-            raise ValueError(f"No row has the {name} {listing(absent)}, only {listing(known, 20)}.")
+            is_bad = name == "annotation" and str(absent[0]).lower().startswith("bad")
+            raise ValueError(
+                f"No row has the {name} {listing(absent)}, only {listing(known, 20)}."
+                + " To keep BAD spans, embed with reject_by_annotation=False." * is_bad
+            )
         return np.any([column == value for value in wanted], axis=0)
 
     def plot(

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .embeddings import Embeddings
 
 LEAST = 3  # of which one could be the odd one out
-FLAT = 100.0  # the score of a flat channel
+FLAT = 100.0  # the score of a channel that is flat throughout
 ENOUGH = 5  # recordings with an electrode, to know what is usual there
 # The least spread that counts, so that recordings which agree closely do not make trifles stand out
 FLOORS = {"size": 0.2, "hum": 0.25, "noise": 0.15, "agreement": 0.1}
@@ -79,10 +79,12 @@ def _in_channels(emb: "Embeddings", groups: list[np.ndarray] | None) -> Iterator
     names, values = emb.quality
     for index, measure in enumerate(MEASURES):
         x = values[..., index].astype(np.float32)
-        x = np.array([_median(x[rows], 0) for rows in groups]) if groups else x
         if (is_flat := np.isneginf(x)).any():
-            yield np.where(is_flat.any(1), FLAT, np.nan), "{} is flat", names[is_flat.argmax(1)]
+            shares = np.array([is_flat[rows].mean(0) for rows in groups]) if groups else is_flat
+            worst = shares.max(1).astype(float)
+            yield np.where(worst > 0, FLAT * worst, np.nan), "{} is flat", names[shares.argmax(1)]
             x[is_flat] = np.nan
+        x = np.array([_median(x[rows], 0) for rows in groups]) if groups else x
         level = _median(x, 1)
         x -= level[:, None]
         if measure == "size":

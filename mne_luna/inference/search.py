@@ -3,7 +3,7 @@
 from bisect import bisect, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import mne
@@ -134,7 +134,7 @@ def search(emb: "Embeddings", example: Any, k: int) -> Matches:
     if not rows:
         raise ValueError("Every window overlaps an example, so there is nothing left to find.")
     columns = emb.describe_rows(np.array(rows)) | {"similarity": similarity[rows].astype(float)}
-    return Matches(columns, emb.select(rows))
+    return Matches(columns, replace(emb.select(rows), sources=emb.sources))
 
 
 def standardised(data: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -176,8 +176,11 @@ def _opened(emb: "Embeddings", file: str, inst: Any) -> Any:
     if inst is None and (path := emb.sources[file].get("path")):
         with mne.use_log_level("error"):
             return find_recordings(path)[0].read()
-    wanted = "the Raw or Epochs" if len(emb.sources) == 1 else f"a dict with {file!r}, of the data"
-    raise ValueError(f"Embeddings do not hold the signals. Pass {wanted} that was embedded.")
+    each = f", in a dict with the keys {listing(np.unique(emb.files).tolist(), MAX_PLOTTED)}"
+    raise ValueError(
+        "Embeddings do not hold the signals. Pass the Raw or Epochs that you embedded"
+        f"{each * (len(emb.sources) > 1)}."
+    )
 
 
 def _excerpt(inst: Any, picks: Any, onset: float, times: np.ndarray) -> mne.Evoked:

@@ -1,7 +1,7 @@
 """Embeddings or predictions of live data."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import mne
@@ -69,16 +69,19 @@ class Stream:
         values : array, shape (n, outputs)
             Its probabilities in the order of ``classes_``, its predicted values, or its embedding.
         """
-        ends, rows = [], [self._none]
+        ends, rows, doubt = [], [self._none], None
         for end, window in self._windows.feed(chunk, times):
-            with _one_thread():
-                if not self._has_scored:
-                    rows, ends, self._has_scored = [self._score(window)], [end], True
-                    continue
-                # The unit has been checked, so a later window far beyond it is an artifact.
-                with suppress(UnitError), holding_log_level("error"):
+            quiet = holding_log_level("error") if self._has_scored else nullcontext()
+            try:
+                with _one_thread(), quiet:
                     rows.append(self._score(window))
-                    ends.append(end)
+            except UnitError as error:  # an artifact, once any window has been in the right unit
+                doubt = error
+            else:
+                ends.append(end)
+                self._has_scored = True
+        if doubt and not self._has_scored:
+            raise doubt
         return Scored(np.array(ends, float), np.concatenate(rows))
 
     def reset(self) -> None:

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from ..utils.checks import listing
 from ..utils.files import PathLike, as_json, atomic_write, check_format_version
-from .config import RELEASED_SIZES, LunaConfig
+from .config import HEADS, RELEASED_SIZES, LunaConfig
 
 FORMAT_VERSION = 2  # whose configuration may have profiles
 METADATA_KEY = "mne_luna"
@@ -134,8 +134,8 @@ def read_about(fname: PathLike) -> dict[str, Any]:
 
 def weights_mark(network: nn.Module) -> str:
     """Return a digest of a few of the encoder's weights, which tells models apart quickly."""
-    stages = (network.get_submodule(name) for name in ("waveform", "blocks.0.mlp", "norm"))
-    some = [x.detach().flatten()[:16] for stage in stages for x in stage.parameters()]
+    stages = (stage for name, stage in network.named_children() if name not in HEADS)
+    some = [x.detach().flatten()[:16] for stage in stages for x in stage.parameters() if x.ndim > 1]
     return hashlib.sha256(torch.cat(some).float().cpu().numpy().data).hexdigest()[:16]
 
 

@@ -7,6 +7,7 @@ from ..utils.checks import check_count
 SFREQ = 256
 PATCH_SAMPLES = 40
 PATCH_SECONDS = PATCH_SAMPLES / SFREQ
+HEADS = "decoder", "maps", "classifier", "readout"  # a network's modules beyond its encoder
 
 _LIMITS = {
     "patch_width": 2048,

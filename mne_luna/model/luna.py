@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from .checkpoint import write_checkpoint
-from .config import PATCH_SAMPLES, LunaConfig
+from .config import HEADS, PATCH_SAMPLES, LunaConfig
 from .heads import Classifier, Decoder, Readout
 from .layers import in_float32, learned_vectors
 from .overview import N_STEPS, Maps, Overview
@@ -174,8 +174,8 @@ class Luna(nn.Module):
         with torch.device("meta"):  # no time is spent on weights that are then replaced
             model = Luna(config)
         model._add_heads()
-        heads, own = ("decoder.", "maps.", "classifier.", "readout."), self.state_dict().items()
-        encoder = {k: v.to("cpu", copy=True) for k, v in own if not k.startswith(heads)}
+        own = self.state_dict().items()
+        encoder = {k: v.to("cpu", copy=True) for k, v in own if k.partition(".")[0] not in HEADS}
         model.load_state_dict(model.state_dict() | encoder, assign=True)
         model.history = list(self.history)
         return model

@@ -1,10 +1,13 @@
 """Loading training batches in other processes, so that a GPU does not wait for Python."""
 
+import multiprocessing
+import os
 import shutil
 import signal
 import sys
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,15 +17,17 @@ from ..utils.helpers import own_cores
 
 MAX_PROCESSES = 12
 LEAST_WINDOWS = 64  # in a step; fewer are loaded sooner than processes pass them on
-SHARED_BYTES = 2**21  # for each window under way; containers often have too little shared memory
+SHARED_MEMORY = Path("/dev/shm")  # through which they do; containers often have too little
+STEPS_UNDER_WAY = 3  # for each process
 
 
-def count_loaders(n_windows: int) -> int:
+def count_loaders(n_windows: int, window_bytes: int) -> int:
     """Return how many processes should load steps of so many windows; 0 if none."""
-    if sys.platform != "linux" or n_windows < LEAST_WINDOWS:  # elsewhere, forking is not safe
+    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    if not (can_fork and SHARED_MEMORY.is_dir() and n_windows >= LEAST_WINDOWS):
         return 0
-    room = shutil.disk_usage("/dev/shm").free // (2 * n_windows * SHARED_BYTES)
-    return min(MAX_PROCESSES, own_cores() - 1, room)
+    room = shutil.disk_usage(SHARED_MEMORY).free // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return min(MAX_PROCESSES, own_cores() - 1, room // (STEPS_UNDER_WAY * n_windows * window_bytes))
 
 
 def in_processes(load: Callable[[int], Any], steps: range, n_processes: int) -> Generator:
@@ -43,6 +48,9 @@ def in_processes(load: Callable[[int], Any], steps: range, n_processes: int) -> 
         yield from loaded
     finally:
         loaded.__del__()  # a traceback would keep the processes, and Python would wait for them
+        for process in loaded._workers:
+            process.kill()  # any that is stuck, since they ignore the gentler signal
+            process.join()
 
 
 @dataclass

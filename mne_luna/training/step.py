@@ -38,7 +38,8 @@ class Stepper:
     def loaded(self, steps: range) -> Generator[list[Batch], None, None]:
         """Yield the same for some steps, loaded while earlier ones are taken."""
         n_windows = self.options.batch_size * self.options.accumulate
-        if self.runner.device.type == "cuda" and (n_processes := count_loaders(n_windows)):
+        largest = 4 * max(math.prod(entry.shape[1:]) for entry in self.task.windows.entries)
+        if self.runner.device.type == "cuda" and (n_processes := count_loaders(n_windows, largest)):
             return in_processes(
                 lambda step: [batch.map(torch.from_numpy) for batch in self._batches(step)],
                 steps,

@@ -60,6 +60,12 @@ def plot_hypnogram(
     names = usual if classes is None else [str(name) for name in classes]
     if not set(names) & set(found):
         raise ValueError(f"There is no class to draw: the labels are {listing(found)}.")
+    sets = [set(labels.tolist()) for *_, labels in each.values()]
+    if len(sets) == 2 and min(map(len, sets)) > 1 and not sets[0] & sets[1]:
+        raise ValueError(
+            f"y_true has {listing(sorted(sets[0]))}, but y_pred has {listing(sorted(sets[1]))}. "
+            "Give the classes the same names in both."
+        )
     length = np.ptp(np.concatenate([part for spans in each.values() for part in spans[:2]]))
     unit, seconds = ("h", 3600) if length > 7200 else ("min", 60) if length > 300 else ("s", 1)
     (axes,) = get_axes(axes, (9, min(10, 1.25 + 0.3 * len(names))))

@@ -30,6 +30,7 @@ def plot_excerpts(
         name = literal(file if len(file) <= MAX_LABEL else f"…{file[1 - MAX_LABEL :]}")
         panel.set_title(f"{name}\n{title}".strip(), size=8)
         label = f"time (s); {1e6 * spacing:.3g} µV between traces"
+        label += f"\n{len(rows)} of {len(one.ch_names)} channels" * (len(rows) < len(one.ch_names))
         panel.set_xlabel(label, size=8)
         panel.set(ylim=(len(rows) + 0.5, -1.5), xmargin=0)
         panel.tick_params("x", labelsize=8)

@@ -42,6 +42,7 @@ class LiveWindows:
         self._open(self._example)
         self._reach = self._length + self.planned.filter.margin
         self._samples = np.empty((info["nchan"], 2 * self._reach))
+        self._last_sample = np.empty(0)
         self.reset()
 
     def reset(self) -> None:
@@ -64,14 +65,20 @@ class LiveWindows:
         places, first = np.arange(len(clock)), self._n_seen
         begins = np.where(is_broken, places + 1, np.where(follows_gap, places, -self._n_clean))
         begins, done = np.maximum.accumulate(begins), 0
-        while done < len(clock):
-            due = self._length + round(self._n_steps * self._stride) - first
-            stop = min(due, len(clock))
-            self._hold(chunk[:, done:stop])
-            done, self._n_seen, self._n_clean = stop, first + stop, int(stop - begins[stop - 1])
-            self._n_steps += stop == due
-            if stop == due and self._n_clean >= self._length and (window := self._latest()):
-                yield float(clock[stop - 1] + 1 / self._sfreq), window
+        try:
+            while done < len(clock):
+                due = self._length + round(self._n_steps * self._stride) - first
+                stop = min(due, len(clock))
+                self._hold(chunk[:, done:stop])
+                done, self._n_clean = stop, int(stop - begins[stop - 1])
+                self._n_steps += stop == due
+                if stop == due and self._n_clean >= self._length and (window := self._latest()):
+                    yield float(clock[stop - 1] + 1 / self._sfreq), window
+        finally:
+            self._n_seen = first + len(clock)
+            if done < len(clock):  # what an error has cut off is a gap
+                self._n_clean = 0
+                self._n_steps = math.floor((self._n_seen - self._length + 0.5) / self._stride) + 1
 
     def _open(self, data: np.ndarray) -> None:
         planned = self._plan(mne.io.RawArray(data, self._info.copy(), verbose="error"))
@@ -83,6 +90,8 @@ class LiveWindows:
 
     def _checked(self, chunk: ArrayLike, times: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
         """Return the samples that are new, and their times."""
+        if isinstance(chunk, tuple | mne.io.BaseRaw):
+            raise TypeError("chunk must be an array. Pass raw.get_data(start=..., stop=...).")
         chunk, n_channels = np.asarray(chunk), self._info["nchan"]
         if chunk.ndim != 2 or len(chunk) != n_channels or chunk.dtype.kind not in "fiu":
             raise ValueError(
@@ -94,7 +103,15 @@ class LiveWindows:
         clock = np.asarray(times, float)
         if clock.shape != chunk.shape[1:] or not np.isfinite(clock).all():
             raise ValueError(f"times must be {chunk.shape[1]} numbers, one for each sample.")
-        n_old = int(np.flatnonzero(clock == self._last_time).max(initial=-1)) + 1
+        n_old = int(np.sum(np.maximum.accumulate(clock) <= self._last_time))
+        is_repeat = n_old and np.array_equal(chunk[:, n_old - 1], self._last_sample, equal_nan=True)
+        if n_old < len(clock):
+            self._last_sample = chunk[:, -1].copy()
+        elif n_old and not is_repeat:
+            warn(
+                "These samples are left out, as their timestamps are no later than those pushed "
+                "before. Pass times that keep counting, or call reset() if the clock starts again."
+            )
         return chunk[:, n_old:], clock[n_old:]
 
     def _gaps(self, clock: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-ROUNDING = 0.02  # in seconds; windows that were cut end to end meet to within this
+ROUNDING = 0.075  # in seconds, 1.5 samples at the lowest rate; windows cut end to end meet so well
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Timeline:
         place = times[order].searchsorted(times + self.duration)
         candidates = order[np.clip([place - 1, place], 0, len(times) - 1)]
         offsets = times[candidates] - times
-        # It must be mostly other samples, and leave no room for a whole window in between.
-        fits = (offsets > self.duration / 2) & (offsets < 2 * self.duration - ROUNDING)
+        # It must be mostly other samples, and leave no gap.
+        fits = (offsets > self.duration / 2) & (offsets <= self.duration + ROUNDING)
         best = np.where(fits, np.abs(offsets - self.duration), np.inf).argmin(0)
         return np.where(fits.any(0), candidates[best, own], own)

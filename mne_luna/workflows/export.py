@@ -133,7 +133,7 @@ def export(
     )
     if done:
         steps = ", ".join(name if x is True else f"{name} {x}" for name, x in done.items())
-        logger.warning(f"As info says, its samples must have had these already: {steps}.")
+        logger.warning(f"Its samples must have had these steps already: {steps}.")
     if is_restricted:
         logger.warning(LICENCE)
     return path

@@ -1,10 +1,10 @@
 """How the runs that release 0.1.0 left unfinished are resumed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..io import Recording
+from ..io.tables import read_table
 from ..model.config import LunaConfig
 from ..model.luna import Luna
 from ..runtime.networks import load_model
@@ -46,16 +46,20 @@ def finetuning_options(options: FinetuningOptions, stored: Mapping[str, Any]) ->
 
 
 def is_untouched(
-    folder: OutputFolder, recordings: Sequence[Recording], chosen: Mapping[str, Any]
+    folder: OutputFolder, chosen: Mapping[str, Any], name: str, split: list[list[Any]]
 ) -> bool:
-    """Whether a run reads the files that it did, and none has been written since it began.
+    """Whether a run has its split and its files, none of which has been written since it began.
 
     Its only digest is of the windows' bits, which change with the version of SciPy.
     """
-    begun, table = (folder.path / SETTINGS).stat().st_mtime_ns, folder.selection.table
-    files = [path for one in recordings for path in one.files()] + ([table] if table else [])
+    selection, begun = folder.selection, (folder.path / SETTINGS).stat().st_mtime_ns
+    files = [path for one in selection.recordings for path in one.files()]
+    files += [root / "participants.tsv" for root in selection.roots]
+    files += [selection.table] if selection.table else []
+    stored = [[*row.values()] for path in folder.files(name) for row in read_table(path, split[0])]
     return (
-        all(folder.stored.get(name) == value for name, value in as_json(chosen).items())
-        and not any(one.raw for one in recordings)
+        stored == [[*map(str, row)] for row in split[1:]]
+        and all(folder.stored.get(key) == value for key, value in as_json(chosen).items())
+        and not any(one.raw for one in selection.recordings)
         and all(max((file_stamp(path) or [0, 0])[1:]) <= begun for path in files)
     )

@@ -57,7 +57,7 @@ def _file_meant(emb: Embeddings, text: str) -> str:
     fits = [
         name for name, path in paths.items() if text == name or path == str(Path(text).resolve())
     ]
-    fits = fits or [name for name in paths if Path(name).name == text]
+    fits = fits or [name for name in paths if text in (Path(name).name, Path(name).stem)]
     if len(fits) != 1:
         raise ValueError(f"file={text!r} must name one recording of {listing(fits or paths)}.")
     return fits[0]

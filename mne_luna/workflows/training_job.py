@@ -111,7 +111,7 @@ class TrainingJob:
         stored = self.folder.stored
         if stored and not _share_any(stored, mine):
             is_old = DIGESTS[1] not in stored
-            if not (is_old and first_release.is_untouched(self.folder, self.recordings, chosen)):
+            if not (is_old and first_release.is_untouched(self.folder, chosen, name, split)):
                 self.folder.check({DIGESTS[0]: digests[0]})
         free |= chosen | mine
         free |= {"cache_dir": str(self.cache), "versions": versions()}

@@ -8,6 +8,8 @@ from sklearn.base import clone
 
 import mne_luna
 from mne_luna import LunaClassifier
+from mne_luna.dataset.sampling import at_most
+from mne_luna.dataset.spans import inside_spans
 from mne_luna.windows.timeline import Timeline
 
 from ..labelled import NAMES, score, tune, write_raw, write_table
@@ -159,3 +161,21 @@ def test_the_hypnogram_has_the_stages_in_their_usual_order():
     assert [text.get_text()[-1] for text in axes.get_yticklabels()] == list("WR12")
     assert axes.lines[0].get_ydata()[::3].tolist() == [0, 3, 1, 2]
     assert np.array_equal(axes.lines[1].get_ydata(), [0, 0, np.nan, 3, 3, np.nan], equal_nan=True)
+
+
+def test_a_pause_between_windows_is_a_gap_on_any_timeline():
+    onsets = np.array([0, 2, 5.5, 7.5])
+    assert Timeline(np.zeros(4), onsets, 2).neighbours(1)[1:3].tolist() == [[0, 1, 1], [2, 2, 3]]
+
+
+def test_a_rare_class_is_kept_when_only_some_runs_are_drawn():
+    strata = (np.arange(10**5) % 20_000 < 30).astype(int)
+    chosen = at_most(5000, strata, 0, balanced=True, runs=np.arange(10**5) // 200)
+    assert strata[chosen].sum() == strata.sum()
+
+
+def test_short_stages_that_follow_each_other_give_long_windows():
+    starts, labels = 5.0 * np.arange(20), np.repeat([1, 2], [13, 7])
+    spans = np.column_stack([starts, starts + 5])
+    onsets, found = inside_spans(spans, labels, 30, None, np.empty((0, 2)))
+    assert onsets.tolist() == [0, 30, 65] and found.tolist() == [1, 1, 2]

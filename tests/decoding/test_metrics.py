@@ -69,3 +69,10 @@ def test_chance_and_a_test_set_of_one_class():
 def test_a_perfect_score_of_a_few_subjects_is_not_certain():
     y = np.arange(8) % 2
     assert evaluate(y, np.eye(2)[y], np.arange(8))["balanced_accuracy"]["interval"][0] < 0.7
+
+
+def test_an_area_that_subjects_offsets_lower_has_room_below_it():
+    people, y = np.arange(5).repeat(40), np.tile([0, 1], 100)
+    score = 1 / (1 + np.exp(-(0.5 * y + people - 2)))  # perfect within each subject
+    found = evaluate(y, np.column_stack([1 - score, score]), people)["auroc"]
+    assert found["interval"][0] < found["value"] - 0.03

@@ -1,5 +1,6 @@
 """Selecting, joining, searching and checking embeddings."""
 
+import copy
 from dataclasses import replace
 
 import mne
@@ -152,3 +153,28 @@ def test_an_odd_window_ranks_on_top(tiny):
     assert found["onset"][0] == 20 and found["reason"][0].startswith("F7 is")
     with pytest.raises(ValueError, match="by='window'"):
         emb.outliers()
+
+
+def test_a_selection_forgets_the_other_recordings(tiny):
+    parts = {
+        name: mne_luna.embed(simulate(seed=seed), tiny, window=1) for seed, name in enumerate("ab")
+    }
+    own = mne_luna.concatenate_embeddings(parts).select(file="a")
+    assert len(own.search(0, k=2).to_annotations()) == 2
+    assert set(mne_luna.concatenate_embeddings({"x": own}).files) == {"x"}
+
+
+def test_models_that_differ_in_any_stage_are_not_mixed(tiny):
+    other = copy.deepcopy(tiny)
+    other.mixer.mlp.fc1.weight.data *= 2
+    with pytest.raises(ValueError, match="weights"):
+        mne_luna.concatenate_embeddings([mne_luna.embed(simulate(), one) for one in (tiny, other)])
+
+
+def test_a_channel_that_dies_late_ranks_its_recording_first(tiny):
+    raws = [simulate(seconds=20, seed=seed) for seed in range(4)]
+    raws[2]._data[1, 3 * raws[2].n_times // 4 :] = 0
+    found = mne_luna.concatenate_embeddings([mne_luna.embed(raw, tiny) for raw in raws]).outliers()
+    assert (found["file"][0], found["score"][0]) == ("recording 3", 25) and "flat" in found[
+        "reason"
+    ][0]

@@ -1,6 +1,7 @@
 """Live data, replayed from recordings."""
 
 import tracemalloc
+from contextlib import suppress
 
 import mne
 import numpy as np
@@ -128,6 +129,27 @@ def test_projectors_are_applied_and_another_unit_is_no_answer(tiny):
     assert not len(live.push(1e6 * raw.get_data()).times)
     with pytest.raises(ValueError, match="another unit"):
         model.stream(raw.info).push(1e6 * raw.get_data())
+
+
+@pytest.mark.parametrize("size", [64, 10**5])
+@pytest.mark.filterwarnings("ignore:These signals are")
+def test_an_artifact_in_the_first_window_costs_no_later_one(tiny, size):
+    clf = LunaClassifier(tiny, features="spectrum", around_events=False).fit(*trials())
+    raw = rhythmic_raw([0, 1] * 4)
+    data, live, times = raw.get_data(), clf.stream(raw.info, step=1), []
+    data[:, :20] *= 3000
+    for start in range(0, raw.n_times, size):
+        with suppress(ValueError):
+            times += [*live.push(data[:, start : start + size]).times]
+    assert times == pytest.approx(range(2, 9))
+
+
+def test_older_samples_are_left_out_with_a_warning(live):
+    live.reset()
+    live.push(DATA, 100 + RAW.times)
+    for clock in (RAW.times, 100 + RAW.times):
+        with pytest.warns(RuntimeWarning, match="no later than"):
+            assert not len(live.push(-DATA, clock).times)
 
 
 def test_mistakes_are_named(tiny, live):

@@ -141,7 +141,7 @@ class Trials:
     def timeline(self, duration: float, subject: np.ndarray) -> Timeline:
         """Return when the trials lie. Any time between two of them is a gap."""
         stretch, period = np.zeros(len(self), int), 1.5 / self.parts[0].info["sfreq"]
-        slack, items = max(ROUNDING, period), self._item
+        items = self._item
         if not self.given:
             raise ValueError(
                 "context= goes by time, which an array does not have. Pass Epochs that were cut "
@@ -157,8 +157,8 @@ class Trials:
                 )
             marks = epochs.annotations or mne.Annotations([], [], [])
             joins = np.sort(marks.onset[np.fromiter(map(is_break, marks.description), bool)])
-            passed = joins.searchsorted(self._times[rows] + epochs.tmin + slack)
-            is_new = (steps > duration + slack) | (np.diff(passed) > 0)
+            passed = joins.searchsorted(self._times[rows] + epochs.tmin + ROUNDING)
+            is_new = np.diff(passed) > 0
             stretch[rows] = rows[0] + len(self) * np.r_[0, is_new.cumsum()]
         return Timeline(stretch, self._times, duration)
 

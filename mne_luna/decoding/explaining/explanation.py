@@ -228,10 +228,13 @@ class Explainer:
 def _band_edges(given: Sequence[float] | None, low: float, high: float) -> np.ndarray:
     if given is None:
         return np.array([low, *(edge for edge in BANDS if low + 1 < edge < high - 1), high])
-    edges = np.asarray(given, float)
-    if edges.ndim != 1 or len(edges) < 2 or not (np.diff(edges) > 0).all() or edges[0] < 0:
+    edges = np.asarray(given)
+    is_list = edges.ndim == 1 and len(edges) > 1 and edges.dtype.kind in "fiu"
+    if not (is_list and (np.diff(edges) > 0).all() and edges[0] >= 0):
         raise ValueError(f"bands must be ascending edges in Hz, like [4, 8, 13], got {given!r}.")
-    return edges
+    if edges[-2] >= high:
+        raise ValueError(f"These data end at {high:g} Hz. Leave out the bands above that.")
+    return edges.clip(max=high).astype(float)
 
 
 def _mean_and_error(
