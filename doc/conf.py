@@ -1,4 +1,4 @@
-"""The site: ``sphinx-build -W doc doc/_build/html`` runs every tutorial and example."""
+"""The site: ``sphinx-build -W doc doc/_build/html`` runs the tutorials and examples."""
 
 import sys
 from pathlib import Path
@@ -40,7 +40,7 @@ html_sidebars = dict.fromkeys(["start", "commands", "changelog", "contributing"]
 sphinx_gallery_conf = {
     "examples_dirs": ["../tutorials", "../examples"],
     "gallery_dirs": ["auto_tutorials", "auto_examples"],
-    "filename_pattern": r".*\.py",
+    "filename_pattern": r"^(?!.*moabb_evaluation\.py$)",  # run all but this, which needs MOABB
     "within_subsection_order": "FileNameSortKey",
     "abort_on_example_error": True,
     "capture_repr": (),

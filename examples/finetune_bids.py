@@ -2,8 +2,8 @@ r"""
 From a BIDS dataset to a cross-validated score
 ==============================================
 
-Tell rest from imagined movement by the events of a BIDS dataset, with intervals and controls. From
-a shell::
+Tell rest from imagined movement, with the labels taken from the events of a BIDS dataset. We first
+write six recordings in that format. If you already have such a dataset, one command does the rest::
 
     mne-luna finetune bids --out run --model mini --target trial_type \
         --classes rest=T0,imagery=T1+T2 --tmax 3.9 --folds 3 --frozen
@@ -33,7 +33,7 @@ with tempfile.TemporaryDirectory() as folder:
         classes={"rest": "T0", "imagery": ["T1", "T2"]},
         tmax=3.9,
         folds=3,
-        frozen=True,  # leave it out to train the whole network
+        frozen=True,  # leave this out to train the network too
         cache_dir=work / "cache",
     )
     print(evaluation)

@@ -2,8 +2,9 @@
 Place a numbered montage
 ========================
 
-BioSemi's C3 is not the 10-20 electrode of that name, so such a montage is refused until you
-name it.
+LUNA needs to know where each electrode is. Some caps number their channels, and BioSemi's C3 is not
+the 10-20 electrode of that name. If such a recording has no positions, you get an error that asks
+for the montage.
 """
 
 import mne
@@ -18,6 +19,6 @@ except ValueError as error:
     print(error)
 
 # %%
-# Every function and command takes the same ``montage``.
+# Pass the name of the cap as ``montage=`` in Python, or as ``--montage`` in a terminal.
 
 mne_luna.resolve_channels(info, montage="biosemi128").plot(show_names=True)

@@ -1,11 +1,13 @@
 """
-Embed a recording, and look at it
-=================================
+Embed a recording and look at it
+================================
 
-Can a model that was never given a label tell open eyes from closed ones?
+Does a model that was never given a label notice when someone closes their eyes?
 
-LUNA turns each window of EEG into a row of numbers, its *embedding*. Windows that are alike get
-rows that are alike. We embed a minute with the eyes open and a minute with them closed, and look.
+LUNA is a neural network that was *pretrained*: it learned the structure of EEG from many unlabelled
+recordings. It describes each short window of EEG by a vector of features, called an *embedding*.
+Similar windows get similar embeddings. Here we embed a minute of rest with the eyes open and a
+minute with the eyes closed, from a subject whom the model has never seen.
 """
 
 # %%
@@ -15,7 +17,7 @@ from mne.datasets import eegbci
 
 import mne_luna
 
-MODEL = "mini"  # "base" fetches the weights that LUNA's authors released
+MODEL = "mini"  # "base" downloads the weights that LUNA's authors released
 
 paths = eegbci.load_data(15, [1, 2], update_path=False)
 parts = [mne.io.read_raw_edf(path, preload=True) for path in paths]
@@ -24,45 +26,49 @@ for part, eyes in zip(parts, ["open", "closed"], strict=True):
 raw = mne.concatenate_raws(parts)
 
 # %%
-# Embed
-# -----
-# The recording needs no preparation. :func:`~mne_luna.embed` finds the electrodes by their names,
-# even with this dataset's trailing dots, and filters and resamples a copy as the model expects.
+# Compute the embeddings
+# ----------------------
+# You do not need to prepare the recording. :func:`~mne_luna.embed` finds the electrodes' positions
+# from their names, and filters and resamples a copy of the data. The result has one row for each
+# window of 2.5 s.
 
 emb = mne_luna.embed(raw, model=MODEL, window=2.5)
 print(emb)
 
 # %%
-# The map
-# -------
-# Each point is one window. The annotations only colour the points; the model did not see them.
+# Plot them
+# ---------
+# A single feature means little, so we plot the first two principal components. Each point is one
+# window. The annotations only colour the points; the model did not see them.
 
 emb.plot()
 
 # %%
-# The same rows along time. The bar below shows the annotations.
+# We can also follow the components through the recording. The bar below them shows the annotations.
 
 emb.plot_over_time()
 
 # %%
-# What has it picked up?
-# ----------------------
-# Closing the eyes brings out the alpha rhythm, so we colour the same map by each window's alpha
-# power at the back of the head.
+# Compare them with a measure that you know
+# -----------------------------------------
+# Closing the eyes brings out the alpha rhythm. To see whether the embeddings reflect that, we cut
+# the same windows as Epochs, and colour each point by its occipital alpha power.
 
 windows = mne.Epochs(raw, emb.events, tmin=0, tmax=2.49, baseline=None, reject_by_annotation=False)
 spectrum = windows.compute_psd(fmin=8, fmax=13, picks=["O1..", "Oz..", "O2.."])
 alpha = 10 * np.log10(1e12 * spectrum.get_data().mean(axis=(1, 2)))
+
 figure = emb.plot(color=alpha, show=False)
-figure.axes[1].set_ylabel("occipital alpha (dB)")
+figure.axes[1].set_ylabel("occipital alpha power (dB re 1 µV²/Hz)")
 
 # %%
-# The two states overlap, and the first component follows the alpha power. So the model picks up the
-# rhythm, which comes and goes, rather than the state of the eyes.
+# Windows with strong alpha lie apart from those with weak alpha. The two conditions overlap, since
+# the rhythm comes and goes in both. An embedding describes the signal in its window, and knows
+# nothing of your conditions. To separate those, train a classifier, as in :doc:`02_folder`.
 #
-# Use the rows
-# ------------
-# ``emb`` works as an array in NumPy and scikit-learn. It can also become a table, or be saved with
-# ``emb.save("rest.npz")``.
+# Use them in your own analysis
+# -----------------------------
+# You can pass ``emb`` to NumPy and scikit-learn like an array, save it with
+# ``emb.save("rest.npz")``, or turn it into a table.
 
 print(emb.to_data_frame().iloc[:3, :5])

@@ -1,11 +1,12 @@
 """
-One model, different montages
-=============================
+Apply a classifier to another montage
+=====================================
 
-A classifier is trained on a research montage of 64 electrodes. Does it still work on a clinical
-montage of 19, or a headband of 4?
+A classifier was trained on a research cap with 64 electrodes. Does it still work on a clinical
+montage of 19, or on a headband with 4?
 
-LUNA knows a channel only by its position, so the same network takes any of them.
+Most classifiers need exactly the channels that they were trained on. LUNA knows a channel only by
+its position on the head, so it accepts any set of electrodes. Here we measure what is lost.
 """
 
 # %%
@@ -17,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 
 import mne_luna
 
-MODEL = "mini"  # "base" fetches the weights that LUNA's authors released
+MODEL = "mini"  # "base" downloads the weights that LUNA's authors released
 
 
 def read_trials(subject):
@@ -33,14 +34,15 @@ trials = [read_trials(subject) for subject in range(13, 19)]
 # %%
 # How channels are placed
 # -----------------------
-# :func:`~mne_luna.resolve_channels` shows what the model will be told. Names are understood as
-# vendors write them, a pair sits midway between its electrodes, and nothing is guessed.
+# Positions come from the recording's montage, or else from the channel names.
+# :func:`~mne_luna.resolve_channels` shows the result. It understands the usual prefixes and older
+# names, places a bipolar channel midway between its two electrodes, and leaves out what is not EEG.
 
 names = ["EEG FP1-REF", "T3", "C3-M2", "Fpz-Cz", "ECG"]
 print(mne_luna.resolve_channels(mne.create_info(names, 256, "eeg")))
 
 # %%
-# We make smaller montages by leaving electrodes out.
+# We imitate three smaller montages by leaving electrodes out of the 64.
 
 montages = {
     "research montage": trials[0].ch_names,
@@ -61,10 +63,12 @@ for axes, (name, picks) in zip(panels, montages.items(), strict=True):
 # %%
 # Train on one, test on all
 # -------------------------
-# As in :doc:`02_decode`, the label is the side of the cue. ``frozen=True`` leaves the network as it
-# is, and ``features="luna"`` reads nothing else. Each subject is tested with a classifier that was
-# trained on the other five, always on all 64 electrodes. We silence the warnings that name the
-# missing ones.
+# The subjects saw a cue on the left or right, and imagined moving that fist. We decode the side of
+# the cue, which the EEG probably shows through eye movements (see :doc:`04_explain`).
+#
+# ``features="luna"`` uses LUNA's embeddings alone, and ``frozen=True`` leaves the network as it is.
+# Each subject is tested with a classifier that was trained on all 64 electrodes of the other five.
+# The classifier warns when electrodes are missing; we expect that here, and turn the warnings off.
 
 scores = {name: [] for name in montages}
 for test in trials:
@@ -74,17 +78,22 @@ for test in trials:
     classifier = mne_luna.LunaClassifier(MODEL, features="luna", frozen=True, verbose="error")
     classifier.fit(others, y, groups=subjects)
     for name, picks in montages.items():
-        logits = classifier.decision_function(test.copy().pick(picks))
-        scores[name].append(roc_auc_score(test.events[:, 2], logits))
+        decisions = classifier.decision_function(test.copy().pick(picks))
+        scores[name].append(roc_auc_score(test.events[:, 2], decisions))
 
 _, axes = plt.subplots(figsize=(8, 3.6), layout="constrained")
 axes.plot(list(scores), list(scores.values()), "o-", color="0.7", label=["a subject"] + [None] * 5)
-axes.plot(list(scores), [np.mean(s) for s in scores.values()], "k_", ms=40, mew=3)
+axes.plot(list(scores), [np.mean(s) for s in scores.values()], "ks-", lw=2, label="mean")
 axes.axhline(0.5, color="C3", linestyle=":", label="chance")
 axes.set(ylabel="area under the ROC curve", xmargin=0.15)
 axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-print({name: round(float(np.mean(some)), 2) for name, some in scores.items()})
+for name, values in scores.items():
+    print(f"{name}: {np.mean(values):.2f}")
 
 # %%
-# Here the clinical montage loses little. Four electrodes lose more, and most at the back of the
-# head. A classifier runs on any montage, but test it on the one that you use.
+# The clinical montage loses little. With four electrodes, it matters where they are: this signal
+# arises near the eyes, so the back of the head has little of it. A classifier will run on any
+# montage, but that does not mean it works there, so test it on the one that you will use.
+#
+# All four montages here share one amplifier and one reference. A real headband differs in those
+# too, and may lose more. :doc:`../channels` explains how to place channels with other names.

@@ -1,11 +1,10 @@
 """
-Fine-tune, and annotate a recording
-===================================
+Fine-tune the network and annotate a recording
+==============================================
 
-Given five subjects' labelled trials, can the model mark the trials in a sixth subject's recording?
-
-Fine-tuning trains the whole network a little further on your labels. As in :doc:`02_decode`, the
-label is the side of the cue, which the EEG probably shows through gaze.
+*Fine-tuning* trains the network itself a little further on your labels. We try it on five subjects,
+and then mark the trials in a sixth subject's recording. The label is the side of the cue, which the
+EEG probably shows through eye movements (see :doc:`../auto_tutorials/04_explain`).
 """
 
 # %%
@@ -15,7 +14,7 @@ from mne.datasets import eegbci
 
 import mne_luna
 
-MODEL = "mini"  # "base" fetches the weights that LUNA's authors released
+MODEL = "mini"  # "base" downloads the weights that LUNA's authors released
 SIDES = np.array(["left", "right"])
 
 
@@ -33,7 +32,8 @@ subjects = np.repeat(range(13, 18), [len(epochs) for epochs in training])
 # %%
 # Fit
 # ---
-# With ``groups``, one subject is kept aside to judge whether training the network helps.
+# Without ``frozen=True``, the classifier tries fine-tuning. It keeps one of the subjects in ``groups``
+# aside for validation, to judge whether that helps. The *loss* is its error, so lower is better.
 
 classifier = mne_luna.LunaClassifier(MODEL).fit(training, y, groups=subjects)
 mne_luna.viz.plot_training(classifier.log_)
@@ -54,13 +54,13 @@ print(f"Accuracy on {len(truth)} trials of subject 18: {classifier.score(epochs,
 mne_luna.viz.plot_confusion(truth, classifier.predict(epochs))
 
 # %%
-# One subject is a thin test: in :doc:`02_decode`, some score far lower. :doc:`../finetuning`
-# cross-validates over everyone, with intervals and baselines.
+# One subject is a weak test, since others score quite differently. For a score to report,
+# cross-validate over everyone, as in :doc:`../auto_tutorials/03_what_luna_adds`.
 #
 # Annotate the recording
 # ----------------------
 # This classifier was trained around cues, so it needs to be told where they are. One that was
-# trained on back-to-back windows, like sleep stages, slides along the whole recording.
+# trained on back-to-back windows, such as sleep stages, moves along the whole recording.
 
 print("The first cues:", *truth[:4])
 marked = raw.copy().set_annotations(classifier.annotate(raw, epochs.events))
