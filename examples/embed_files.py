@@ -2,9 +2,9 @@
 Embed many files for a group analysis
 =====================================
 
-Embed an epoch at each cue of six recordings, save the results in a folder, and read them back as one
-table. If you pass a BIDS dataset instead of files, each row also has its subject, session, task and
-run. In this dataset, T1 and T2 are the cues for the left and the right fist.
+Embed an epoch at each cue of six recordings, save the results in a folder, and read them back as
+one table. If you pass a BIDS dataset instead of files, each row also has its subject, session, task
+and run. In this dataset, T1 and T2 are the cues for the left and the right fist.
 """
 
 import tempfile
@@ -21,7 +21,7 @@ with tempfile.TemporaryDirectory() as out:
 print(emb.to_data_frame().groupby(["file", "condition"]).size().unstack())
 
 # %%
-# Each file is from another person, and their epochs tend to cluster. That is why a classifier must be
-# tested on subjects that it was not trained on.
+# Each file is from another person, and their epochs tend to cluster. That is why a classifier must
+# be tested on subjects that it was not trained on.
 
 emb.plot(method="tsne", color="file")

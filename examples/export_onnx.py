@@ -35,8 +35,8 @@ classifier = mne_luna.LunaClassifier("mini", frozen=True).fit(training, y, group
 # %%
 # Write the file
 # --------------
-# The file includes the preprocessing. It is made for the channels and the sampling rate in ``info``,
-# and for epochs as long as those in training.
+# The file includes the preprocessing. It is made for the channels and the sampling rate in
+# ``info``, and for epochs as long as those in training.
 
 temporary = tempfile.TemporaryDirectory()
 path = mne_luna.export(classifier, Path(temporary.name) / "imagery.onnx", info=test.info)
@@ -44,8 +44,9 @@ path = mne_luna.export(classifier, Path(temporary.name) / "imagery.onnx", info=t
 # %%
 # Run it
 # ------
-# The input is an array of (epochs, channels, samples), in volts. The names of the classes are stored
-# in the file. ONNX Runtime reports its use to Microsoft unless you turn that off before importing it.
+# The input is an array of (epochs, channels, samples), in volts. The names of the classes are
+# stored in the file. ONNX Runtime reports its use to Microsoft unless you turn that off before
+# importing it.
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime

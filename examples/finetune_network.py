@@ -32,8 +32,9 @@ subjects = np.repeat(range(13, 18), [len(epochs) for epochs in training])
 # %%
 # Fit
 # ---
-# Without ``frozen=True``, the classifier tries fine-tuning. It keeps one of the subjects in ``groups``
-# aside for validation, to judge whether that helps. The *loss* is its error, so lower is better.
+# Without ``frozen=True``, the classifier tries fine-tuning. It keeps one of the subjects in
+# ``groups`` aside for validation, to judge whether that helps. The *loss* is its error, so lower is
+# better.
 
 classifier = mne_luna.LunaClassifier(MODEL).fit(training, y, groups=subjects)
 mne_luna.viz.plot_training(classifier.log_)
@@ -54,8 +55,8 @@ print(f"Accuracy on {len(truth)} trials of subject 18: {classifier.score(epochs,
 mne_luna.viz.plot_confusion(truth, classifier.predict(epochs))
 
 # %%
-# One subject is a weak test, since others score quite differently. For a score to report,
-# cross-validate over everyone, as in :doc:`../auto_tutorials/03_what_luna_adds`.
+# One subject is a weak test. This one is easy to decode, and some others score far lower. For a
+# score to report, cross-validate over everyone, as in :doc:`../auto_tutorials/03_what_luna_adds`.
 #
 # Annotate the recording
 # ----------------------

@@ -22,10 +22,10 @@ raw.set_montage("colin27_1005").filter(0.5, 45).crop(10, 50)
 # %%
 # Which channels it reads
 # -----------------------
-# LUNA cuts each channel into *patches* of 156 ms. For each of those moments, it takes a few weighted
-# averages of the channels, much like spatial filters. They are called *queries*, and their weights
-# are called *attention*. The rest of the network sees only these averages, which is why it accepts
-# any montage.
+# LUNA cuts each channel into *patches* of 156 ms. For each of those moments, it takes a few
+# weighted averages of the channels, much like spatial filters. They are called *queries*, and their
+# weights are called *attention*. The rest of the network sees only these averages, which is why it
+# accepts any montage.
 
 maps = mne_luna.query_maps(raw, MODEL)
 maps.plot()
@@ -57,8 +57,8 @@ mne_luna.viz.plot_reconstruction(raw, filled, picks=["Fp1", "C3", "Pz", "O1"], s
 #
 # Can it repair a bad channel?
 # ----------------------------
-# We hide one channel at a time, and compare the result with MNE's spline interpolation. The error is
-# relative to the size of the signal, so lower is better.
+# We hide one channel at a time, and compare the result with MNE's spline interpolation. The error
+# is relative to the size of the signal, so lower is better.
 
 for name in ["F7", "C3", "Pz", "O1"]:
     splines = raw.copy()

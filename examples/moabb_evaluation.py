@@ -2,11 +2,12 @@
 Compare LUNA with CSP in MOABB
 ==============================
 
-`MOABB <https://moabb.neurotechx.com>`__ compares decoders on public BCI datasets. This script scores
-two of ours beside common spatial patterns (CSP), on imagined movement of the left or right fist.
+`MOABB <https://moabb.neurotechx.com>`__ compares decoders on public BCI datasets. This script
+scores two of ours beside common spatial patterns (CSP), on imagined movement of the left or right
+fist.
 
-It needs ``pip install moabb``, and MOABB downloads the recordings. It is not run when this manual is
-built, so no output is shown.
+It needs ``pip install moabb``, and MOABB downloads the recordings. It is not run when this manual
+is built, so no output is shown.
 """
 
 import tempfile

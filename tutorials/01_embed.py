@@ -7,10 +7,11 @@ Does a model that was never given a label notice when someone closes their eyes?
 LUNA is a neural network that was *pretrained*: it learned the structure of EEG from many unlabelled
 recordings. It describes each short window of EEG by a vector of features, called an *embedding*.
 Similar windows get similar embeddings. Here we embed a minute of rest with the eyes open and a
-minute with the eyes closed, from a subject whom the model has never seen.
+minute with the eyes closed, from a subject whom the model was not pretrained on.
 """
 
 # %%
+import matplotlib.pyplot as plt
 import mne
 import numpy as np
 from mne.datasets import eegbci
@@ -44,7 +45,8 @@ print(emb)
 emb.plot()
 
 # %%
-# We can also follow the components through the recording. The bar below them shows the annotations.
+# The two conditions lie largely apart. We can also follow the components through the recording,
+# with the annotations as a bar below them.
 
 emb.plot_over_time()
 
@@ -59,12 +61,14 @@ spectrum = windows.compute_psd(fmin=8, fmax=13, picks=["O1..", "Oz..", "O2.."])
 alpha = 10 * np.log10(1e12 * spectrum.get_data().mean(axis=(1, 2)))
 
 figure = emb.plot(color=alpha, show=False)
-figure.axes[1].set_ylabel("occipital alpha power (dB re 1 µV²/Hz)")
+figure.axes[1].set_ylabel("occipital alpha power (dB)")
+plt.show()
 
 # %%
-# Windows with strong alpha lie apart from those with weak alpha. The two conditions overlap, since
-# the rhythm comes and goes in both. An embedding describes the signal in its window, and knows
-# nothing of your conditions. To separate those, train a classifier, as in :doc:`02_folder`.
+# Windows with strong alpha lie apart from those with weak alpha, also within one condition. So the
+# embeddings reflect the rhythm, among other things. These are two recordings of one person, though,
+# and anything else that changed between them could separate them too. To find out whether a
+# difference holds in other people, train and test a classifier, as in :doc:`02_folder`.
 #
 # Use them in your own analysis
 # -----------------------------

@@ -88,21 +88,20 @@ print(result)
 # %%
 # Look at each recording
 # ----------------------
-# The results folder holds the trained model, a report to open in a browser, and tables of the
-# predictions. This one shows how each recording was classified while its subject was held out.
+# The results folder holds the trained model, ``report.html`` to open in a browser, and tables of
+# the predictions. This one shows how each recording was classified while its subject was held out.
 
-print(*sorted(path.name for path in (study / "results").iterdir()), sep="\n")
-
-# %%
 table = pd.read_csv(study / "results" / "predictions_by_recording.tsv", sep="\t")
-print(table.round(2).to_string(index=False))
+table.index = [Path(path).name for path in table["recording"]]
+print(table[["true", "predicted", "probability_closed"]].round(2))
 
 # %%
 # Classify a new recording
 # ------------------------
 # The saved model was trained on all three subjects. :func:`~mne_luna.predict` applies it to other
 # files, and writes a table for each. We try it on a fourth subject, who was
-# watching a screen, so the right answer is "open" throughout.
+# watching a screen, so the right answer is "open" throughout. The last seconds do not fill a
+# window, and are marked "unscored".
 
 new = eegbci.load_data(16, 4, update_path=False)
 out = mne_luna.predict(result.model, new, study / "predictions")

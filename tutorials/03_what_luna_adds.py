@@ -54,20 +54,21 @@ result.plot()
 
 # %%
 # The row "LUNA" is the network alone, "standard" is the three standard kinds together, and
-# "combined" is all four. LUNA alone is well above chance, but so is the plain waveform. A good score
-# does not by itself show that you need the network.
+# "combined" is all four. LUNA alone is well above chance, but so is the plain waveform. A good
+# score does not by itself show that you need the network.
 #
 # Read the difference
 # -------------------
 # The line under the table answers our question. It gives "combined" minus "standard" on the same
-# subjects, with a 95 % interval. Go by this interval, and not by whether those in the figure overlap.
+# subjects, with a 95 % interval. Go by this interval, and not by whether those in the figure
+# overlap.
 
 print(result)
 
 # %%
 # If the interval includes zero, the data do not show that LUNA helps. With only six subjects it is
-# wide, so they do not rule out a small gain either. :doc:`../benchmark` makes the same comparison on
-# larger datasets, and :doc:`../scores` explains each measure.
+# wide, so they do not rule out a small gain either. :doc:`../benchmark` makes the same comparison
+# on larger datasets, and :doc:`../scores` explains each measure.
 #
 # Use LUNA in your own pipeline
 # -----------------------------

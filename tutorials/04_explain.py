@@ -19,14 +19,17 @@ from mne.datasets import eegbci
 import mne_luna
 
 MODEL = "mini"  # "base" downloads the weights that LUNA's authors released
-CHANNELS = ["Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz", "C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"]
+CHANNELS = [
+    *["Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz", "C4", "T8"],
+    *["P7", "P3", "Pz", "P4", "P8", "O1", "O2"],
+]
 
 
 def read_trials(subject):
     paths = eegbci.load_data(subject, [4, 8, 12], update_path=False)
     raw = mne.concatenate_raws([mne.io.read_raw_edf(path) for path in paths])
     eegbci.standardize(raw)
-    raw.pick(CHANNELS)  # the 10-20 electrodes are enough, and are explained sooner than all 64
+    raw.pick(CHANNELS)  # the 10-20 electrodes; explaining all 64 takes longer
     events, _ = mne.events_from_annotations(raw, {"T1": 1, "T2": 2})
     epochs = mne.Epochs(raw, events, {"left": 1, "right": 2}, 0, 2, baseline=None, preload=True)
     return epochs.set_annotations(None)
@@ -42,7 +45,7 @@ def read_group(numbers):
 # Train a classifier
 # ------------------
 # We train on twelve subjects, and test on six others. ``"mini"`` was pretrained on the unlabelled
-# signals of the twelve, but has never seen the six.
+# signals of the twelve, but not on those of the six.
 
 train, y_train, train_subjects = read_group(range(1, 13))
 test, y_test, test_subjects = read_group(range(13, 19))
@@ -54,16 +57,16 @@ print(f"Accuracy on new subjects: {classifier.score(test, y_test):.2f}")
 # %%
 # Explain it
 # ----------
-# :func:`~mne_luna.explain` takes one part of the signal at a time: a channel, a stretch of time or a
-# frequency band. It puts that part of a "left" trial into another trial, and then the same part of a
-# "right" trial. The part's *importance* is how far this moves the classifier's answer.
+# :func:`~mne_luna.explain` takes one part of the signal at a time: a channel, a stretch of time or
+# a frequency band. It puts that part of a "left" trial into another trial, and then the same part
+# of a "right" trial. The part's *importance* is how far this moves the classifier's answer.
 
 explanation = mne_luna.explain(classifier, test, y_test, groups=test_subjects, n_times=5)
 explanation.plot()
 print(explanation)
 
 # %%
-# The classifier relies mostly on slow activity, under 4 Hz, at the sides of the forehead and soon
+# The classifier relies mostly on slow activity, under 4 Hz, near the temples and soon
 # after the cue. That is what a horizontal eye movement looks like. The mu and beta bands count for
 # far less.
 #
@@ -82,6 +85,7 @@ for side in ["left", "right"]:
 axes.axhline(0, color="0.7", linewidth=0.8)
 axes.set(xlabel="time from the cue (s)", ylabel="F7 minus F8 (µV)", xmargin=0)
 axes.legend(frameon=False)
+plt.show()
 
 # %%
 # The two averages swing in opposite directions, as they would if the subjects glanced at the cue.

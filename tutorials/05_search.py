@@ -10,6 +10,7 @@ result by eye, and the steps are the same for a pattern that has no detector.
 """
 
 # %%
+# sphinx_gallery_thumbnail_number = 2
 import matplotlib.pyplot as plt
 import mne
 from mne.datasets import eegbci
@@ -17,7 +18,10 @@ from mne.datasets import eegbci
 import mne_luna
 
 MODEL = "mini"  # "base" downloads the weights that LUNA's authors released
-CHANNELS = ["Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz", "C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"]
+CHANNELS = [
+    *["Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz", "C4", "T8"],
+    *["P7", "P3", "Pz", "P4", "P8", "O1", "O2"],
+]
 
 
 def read_recording(subject):
@@ -42,14 +46,18 @@ example = emb.select(annotation="blink")
 # %%
 # Search the recording
 # --------------------
-# We ask for the twelve windows that are most like the example. They never overlap it, or each other.
+# We ask for the twelve windows that are most like the example. They never overlap it, or each
+# other.
 
 matches = emb.search(example, k=12)
-matches.plot(raw)
+figure = matches.plot(raw, show=False)
+plt.setp(figure.axes, ylim=(20, -4))  # leave room for the blinks
+plt.show()
 
 # %%
-# You get twelve matches even if the recording has fewer blinks, so look at them before you use them.
-# To see whether any blink was missed, we draw the matches over the whole of a frontal channel.
+# You get twelve matches even if the recording has fewer blinks, so look at them before you use
+# them. To see whether any blink was missed, we draw the matches over the whole of a frontal
+# channel.
 
 figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(9, 4.2), layout="constrained")
 top.plot(raw.times, raw.get_data("Fp1", units="uV")[0], color="0.3", linewidth=0.5)
@@ -57,10 +65,11 @@ top.axvspan(example.onsets[0], example.onsets[0] + 1, color="C1", alpha=0.5, lab
 for onset in matches["onset"]:
     span = top.axvspan(onset, onset + 1, color="C0", alpha=0.3)
 span.set_label("match")
-top.set(ylabel="Fp1 (µV)", xmargin=0)
+top.set(ylabel="Fp1 (µV)", xlim=(0, raw.duration))
 bottom.stem(matches["onset"] + 0.5, matches["similarity"], basefmt=" ")
 bottom.set(xlabel="time (s)", ylabel="similarity", ylim=(0, 1))
 figure.legend(loc="outside upper right", ncols=2, frameon=False)
+plt.show()
 
 # %%
 # The best matches are blinks, and the similarity drops once those run out. There is no threshold
@@ -77,11 +86,14 @@ library = mne_luna.concatenate_embeddings(
     {name: mne_luna.embed(one, MODEL, window=1, step=0.25) for name, one in others.items()}
 )
 matches = library.search(example, k=8)
-matches.plot(others)
+figure = matches.plot(others, show=False)
+plt.setp(figure.axes, ylim=(20, -4))
+plt.show()
 
 # %%
 # One person's blink finds blinks in other people. The best matches tend to come from the few whose
 # EEG is most like the example, so search each recording separately if you want them all. A blink is
 # also an easy case, since it is so large. Check more carefully with a subtle pattern.
 #
-# :doc:`../search` also shows how to do the opposite, and find the recordings that are unlike the rest.
+# :doc:`../search` also shows how to do the opposite, and find the recordings that are unlike the
+# rest.

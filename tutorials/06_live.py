@@ -35,7 +35,7 @@ def read_rest(subject, eyes):
 # Live data have no cues to cut epochs around, so we train on consecutive windows. Their length is
 # also how much EEG each live answer rests on: a longer window is steadier, but slower to react.
 #
-# ``"mini"`` was pretrained on the unlabelled signals of these two subjects, but has never seen the
+# ``"mini"`` was pretrained on the unlabelled signals of these two subjects, but not on those of the
 # one that we test on.
 
 training, labels, subjects = [], [], []
@@ -54,9 +54,9 @@ classifier = mne_luna.LunaClassifier(MODEL, frozen=True).fit(training, labels, g
 # We join a minute with the eyes open and a minute with them closed. ``classifier.stream`` needs the
 # ``info`` of the samples to come, and the time from one answer to the next.
 #
-# We then push a tenth of a second at a time, with all channels and in volts. The stream does its own
-# filtering. Each push returns the time and the class probabilities of any window that it completed,
-# so most pushes return nothing.
+# We then push a tenth of a second at a time, with all channels and in volts. The stream does its
+# own filtering. Each push returns the time and the class probabilities of any window that it
+# completed, so most pushes return nothing.
 
 raw = mne.concatenate_raws([read_rest(15, eyes) for eyes in RUNS])
 stream = classifier.stream(raw.info, step=STEP)
@@ -84,17 +84,19 @@ axes.plot(times, p_closed)
 axes.set(xlabel="time (s)", ylabel="probability of closed eyes", xlim=(0, 120), ylim=(0, 1))
 axes.set_title("eyes open", loc="left", x=0.2)
 axes.set_title("eyes closed", loc="right", x=0.8)
+plt.show()
 
 right = (np.array(p_closed) > 0.5) == (np.array(times) > 60)
 print(f"{right.mean():.0%} of {len(times)} answers were right.")
 
 # %%
-# The first answer comes once a whole window has arrived. For the same reason, the answers lag behind
-# a change by up to one window.
+# The first answer comes once a whole window has arrived. For the same reason, the answers lag
+# behind a change by up to one window.
 #
-# The probability is higher with the eyes closed, but single answers are often wrong. Alpha comes and
-# goes in both states, and two people are very little to train on. For real use, train on more
-# people, or on a calibration recording of the same person, and average the last few answers.
+# The probability is higher with the eyes closed, but many single answers are wrong. People differ
+# in how much alpha they have with open eyes, so a threshold of 0.5 that suits two of them need not
+# suit a third. For real use, train on more people, or on a calibration recording of the same
+# person.
 #
 # Does it keep up?
 # ----------------
@@ -105,5 +107,5 @@ print(f"Time for an answer: median {1000 * np.median(durations):.0f} ms")
 print(f"Slowest answer: {1000 * max(durations):.0f} ms")
 
 # %%
-# With an amplifier, only the source of ``samples`` changes. :doc:`../live` has the loop for MNE-LSL,
-# and says what happens when samples are lost.
+# With an amplifier, only the source of ``samples`` changes. :doc:`../live` has the loop for
+# MNE-LSL, and says what happens when samples are lost.

@@ -10,6 +10,7 @@ its position on the head, so it accepts any set of electrodes. Here we measure w
 """
 
 # %%
+# sphinx_gallery_thumbnail_number = 2
 import matplotlib.pyplot as plt
 import mne
 import numpy as np
@@ -53,12 +54,14 @@ montages = {
     "frontal headband": ["Af7", "Af8", "Tp7", "Tp8"],
     "back of the head": ["P3", "P4", "O1", "O2"],
 }
-_, panels = plt.subplots(1, 4, figsize=(11, 3.4), layout="constrained")
+_, panels = plt.subplots(1, 4, figsize=(12, 3.2), layout="constrained")
 for axes, (name, picks) in zip(panels, montages.items(), strict=True):
     channels = mne_luna.resolve_channels(trials[0].info, picks=picks)
     channels.plot(show_names=len(picks) < 20, axes=axes, show=False)
     axes.set_title(name)
     axes.get_legend().remove()
+plt.setp(panels, xlim=panels[0].get_xlim(), ylim=panels[0].get_ylim())  # heads of one size
+plt.show()
 
 # %%
 # Train on one, test on all
@@ -87,12 +90,13 @@ axes.plot(list(scores), [np.mean(s) for s in scores.values()], "ks-", lw=2, labe
 axes.axhline(0.5, color="C3", linestyle=":", label="chance")
 axes.set(ylabel="area under the ROC curve", xmargin=0.15)
 axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+plt.show()
 for name, values in scores.items():
     print(f"{name}: {np.mean(values):.2f}")
 
 # %%
 # The clinical montage loses little. With four electrodes, it matters where they are: this signal
-# arises near the eyes, so the back of the head has little of it. A classifier will run on any
+# arises near the eyes, so the back of the head has less of it. A classifier will run on any
 # montage, but that does not mean it works there, so test it on the one that you will use.
 #
 # All four montages here share one amplifier and one reference. A real headband differs in those

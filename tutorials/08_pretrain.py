@@ -5,9 +5,10 @@ Adapt the model to unlabelled recordings
 ``"mini"`` has seen little of the bipolar montage that clinics use. Can it learn that montage from
 recordings without labels?
 
-In *pretraining*, parts of the EEG are hidden, and the network learns to fill them in and to describe
-each channel's spectrum. You can continue this training on your own recordings. Most studies do not
-need to, but it is worth a try if you have many hours of a kind of EEG that the model has not seen.
+In *pretraining*, parts of the EEG are hidden, and the network learns to fill them in and to
+describe each channel's spectrum. You can continue this training on your own recordings. Most
+studies do not need to, but it is worth a try if you have many hours of a kind of EEG that the model
+has not seen.
 
 We begin by writing five subjects' recordings as a BIDS dataset. A plain folder works too.
 """
@@ -45,10 +46,10 @@ print(mne_luna.inspect_files(root, reference="tcp"))
 # %%
 # Train
 # -----
-# ``init`` is the model to start from. Each *step* adjusts the network to a *batch* of windows, by an
-# amount that the learning rate sets. We take only 120 steps; a real run takes hours, and can be
-# stopped and resumed. In a terminal, this is
-# ``mne-luna pretrain bids --out run --init mini --reference tcp``.
+# ``init`` is the model to start from. Each *step* adjusts the network to a *batch* of windows, by
+# an amount that the learning rate sets. We take only 120 steps; a real run takes hours, and can be
+# stopped and resumed. In a terminal, this is ``mne-luna pretrain bids --out run --init mini
+# --reference tcp``.
 
 weights = mne_luna.pretrain(
     root,
@@ -70,8 +71,8 @@ mne_luna.viz.plot_training(out / "log.csv")
 #
 # Test it on someone new
 # ----------------------
-# Neither model has seen subject 18. We derive bipolar pairs, hide the same random pieces of them
-# from both models, and let each fill them in. The error is relative to the size of the hidden
+# Neither model was trained on subject 18. We derive bipolar pairs, hide the same random pieces of
+# them from both models, and let each fill them in. The error is relative to the size of the hidden
 # signal, so 0 is perfect and 1 is no better than a flat line.
 
 raw = mne.io.read_raw_edf(eegbci.load_data(18, 4, update_path=False)[0], preload=True)
@@ -96,9 +97,10 @@ for name, model in {"before": MODEL, "after": weights}.items():
 work.cleanup()
 
 # %%
-# So short a run changes little, and much of the error remains. A bipolar channel is hard to fill in,
+# Expect a modest gain from so short a run. A bipolar channel is hard to fill in,
 # since it shares less with its neighbours than a referential one does.
 #
 # ``weights`` is the path of the new model, which you can pass as ``model=`` to any function if you
-# keep its folder. A lower error here does not promise a better classifier, so compare the two models
-# on your own labels, as in :doc:`03_what_luna_adds`. :doc:`../pretraining` covers longer runs.
+# keep its folder. A lower error here does not promise a better classifier, so compare the two
+# models on your own labels, as in :doc:`03_what_luna_adds`. :doc:`../pretraining` covers longer
+# runs.
