@@ -30,17 +30,30 @@ def resolve_channels(
     reference: str | None = None,
     verbose: bool | str | int | None = None,
 ) -> Channels:
-    """Say where :func:`embed` would place each channel, or why it would leave it out.
+    """Show where each channel is placed on the head, or why it is left out.
+
+    LUNA identifies channels by their positions. Use this to check a recording before you embed it.
 
     Parameters
     ----------
     info : mne.Info
-        The description of the recording.
+        The measurement info of the recording.
 
     Returns
     -------
     channels : Channels
-        The table, with ``ch_names`` and (n_channels, 3) ``positions``.
+        The channels that the network would see. Print it for a table.
+
+    See Also
+    --------
+    mne_luna.Channels
+    mne_luna.embed
+    mne_luna.viz.plot_channels
+
+    Examples
+    --------
+    >>> mne_luna.resolve_channels(raw.info, picks=["C3", "C4"]).ch_names
+    ['C3', 'C4']
     """
     if not isinstance(info, mne.Info):
         raise TypeError(f"info must be an mne.Info, like raw.info, got {type(info).__name__}.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import viz
+from ..utils.docs import fill_doc
 from ..utils.logs import as_html, as_text
 
 if TYPE_CHECKING:
@@ -17,22 +18,34 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Channels:
-    """The channels that the model sees, from :func:`resolve_channels`.
+    """The channels that the network sees, as returned by :func:`resolve_channels`.
 
-    Print it, or show it in a notebook, for a table.
+    Print it, or display it in a notebook, for a table.
 
     Attributes
     ----------
     ch_names : list of str
-        The channels used, in order.
+        The names of the channels that are used, in order.
     positions : array, shape (n_channels, 3)
-        Their places, in metres in the head frame.
+        Their positions, in metres in the head frame.
     sources : list of str
-        What each place was taken from.
+        Where each position came from.
     left_out : dict
-        For each other channel, the reason.
+        The reason why each other channel was left out.
     notes : list of str
-        What was done to the positions as a whole, such as a change of unit.
+        Corrections that were applied to all positions, such as a change of unit.
+
+    See Also
+    --------
+    mne_luna.resolve_channels
+    mne_luna.viz.plot_channels
+
+    Examples
+    --------
+    >>> channels = mne_luna.resolve_channels(raw.info)
+    >>> channels.positions.shape
+    (8, 3)
+    >>> fig = channels.plot()
     """
 
     ch_names: list[str]
@@ -55,10 +68,21 @@ class Channels:
         texts = [f"<p>{html.escape(text)}</p>" for text in [self.summary(), *self._remarks()]]
         return "".join([texts[0], as_html(self._rows()), *texts[1:]])
 
+    @fill_doc
     def plot(
         self, *, show_names: bool | None = None, axes: "Axes | None" = None, show: bool = True
     ) -> "Figure":
-        """Draw the channels on a head; see :func:`mne_luna.viz.plot_channels`."""
+        """Plot the channels on a head.
+
+        Returns
+        -------
+        fig : matplotlib.figure.Figure
+            The figure.
+
+        See Also
+        --------
+        mne_luna.viz.plot_channels
+        """
         return viz.plot_channels(self, show_names=show_names, axes=axes, show=show)
 
     def to_dict(self) -> dict[str, Any]:

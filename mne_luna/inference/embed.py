@@ -41,21 +41,33 @@ def embed(
     batch_size: int | None = None,
     verbose: bool | str | int | None = None,
 ) -> Embeddings:
-    """Turn EEG into LUNA embeddings: one row per epoch, or per window of a Raw.
+    """Compute LUNA embeddings: a feature vector for each epoch, or for each window of a Raw.
 
-    The data are filtered, resampled and z-scored as the model was trained, on a copy. Data
-    that are not preloaded are streamed from disk. Epochs are too short for the model's 0.1 Hz
-    high-pass: if the recording drifts, filter it before cutting them.
+    A copy of the data is filtered, resampled and z-scored as in the model's training. Data that are
+    not preloaded are read from disk in pieces. Epochs are too short for the model's 0.1 Hz
+    high-pass filter, so if the recording drifts, filter it before epoching.
 
     Returns
     -------
     embeddings : Embeddings
-        The float32 rows with their onsets, events and channels. Use it as an array.
+        A row for each epoch or window, with onsets, events and channels. It works as an array.
+
+    See Also
+    --------
+    mne_luna.Embeddings
+    mne_luna.embed_files
+    mne_luna.LunaTransformer
 
     Examples
     --------
-    >>> emb = mne_luna.embed(epochs, pool=4)  # doctest: +SKIP
-    >>> LogisticRegression().fit(emb, emb.events[:, 2])  # doctest: +SKIP
+    >>> emb = mne_luna.embed(raw, "mini", window=10)
+    >>> emb.onsets[:3].tolist()
+    [0.0, 10.0, 20.0]
+
+    For epochs, keep the time course by averaging within four segments:
+
+    >>> len(mne_luna.embed(epochs, "mini", pool=4))
+    60
     """
     runner = Runner(model, device, precision, batch_size=batch_size)
     windows = Windowing(picks, montage, reference, window, step, reject_by_annotation).open(inst)

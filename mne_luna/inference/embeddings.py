@@ -42,36 +42,54 @@ _ARRAYS = *_BY_ROW, "times"
 
 @dataclass(eq=False, repr=False)
 class Embeddings:
-    """One row per epoch or window, from :func:`embed`. It works as an array.
+    """The embeddings from :func:`embed`, with a row for each epoch or window.
+
+    You can pass this object to NumPy and scikit-learn as an array.
 
     Attributes
     ----------
-    data : array, shape (n, features) or (n, patches, H)
-        The float32 embeddings; ``np.asarray(emb)`` gives the same.
-    onsets : array, shape (n,)
-        In seconds. For Raw, each window's start on the axis of ``raw.times``. For Epochs,
-        each event's sample over the Raw's rate, which includes ``raw.first_time``.
-    times : array, shape (segments, 2)
-        The start and end of each pooled segment or patch, in seconds from the onset.
-    events : array, shape (n, 3) | None
-        MNE events: the Epochs' own, or for Raw each window's first sample, with id 1.
+    data : array, shape (n_windows, n_features) or (n_windows, n_patches, width)
+        The embeddings, as float32.
+    onsets : array, shape (n_windows,)
+        The time of each row in seconds. For Raw, the start of the window, as in ``raw.times``. For
+        Epochs, the event's sample number divided by the Raw's sampling rate, so it includes
+        ``raw.first_time``.
+    times : array, shape (n_segments, 2)
+        The start and end of each time segment or patch, in seconds from the onset.
+    events : array, shape (n_windows, 3) | None
+        The events of the Epochs. For Raw, an event with id 1 at the start of each window.
     event_id : dict | None
-        The Epochs' event names.
+        The event names of the Epochs.
     metadata : pandas.DataFrame | None
-        The Epochs' metadata, row for row.
+        The metadata of the Epochs, with the same rows as ``data``.
     channels : Channels
-        The channels used and left out; for a whole folder, those of its first recording.
+        The channels that were used and left out. For several recordings, those of the first.
     provenance : dict
-        The model, its file's SHA-256, the preprocessing, the options and the versions.
-    annotations : array of str, shape (n,) | None
-        For Raw, the shortest annotation that covers the middle of each window, or "".
-    entities : dict of arrays, shape (n,)
-        From :func:`embed_files`: each row's "file", "subject", "session", "task", "acquisition"
-        and "run", with "" where it has none.
+        How the embeddings were made: the model, the preprocessing, the options and the software
+        versions.
+    annotations : array of str, shape (n_windows,) | None
+        For Raw, the shortest annotation that covers the middle of each window, or "" if none does.
+    entities : dict of arrays, shape (n_windows,)
+        After :func:`embed_files`, the "file", "subject", "session", "task", "acquisition" and "run"
+        of each row, or "" where it has none.
     sources : dict
-        What is known of each ``file``, or of "" for one recording from :func:`embed`.
+        Details of each recording, by its name in ``files``.
     quality : tuple of arrays | None
-        The electrodes, and the measures of each in each row, which :meth:`outliers` reads.
+        The electrode names and their signal quality in each row, as used by :meth:`outliers`.
+
+    See Also
+    --------
+    mne_luna.embed
+    mne_luna.read_embeddings
+    mne_luna.concatenate_embeddings
+
+    Examples
+    --------
+    >>> emb = mne_luna.embed(raw, "mini", window=2)
+    >>> len(emb), len(emb.select(annotation="task"))
+    (60, 30)
+    >>> table = emb.to_data_frame()
+    >>> fig = emb.plot(color="annotation")
     """
 
     data: np.ndarray
@@ -99,7 +117,7 @@ class Embeddings:
 
     @property
     def files(self) -> np.ndarray:
-        """The name of each row's recording; "" for one from :func:`embed`."""
+        """The name of each row's recording, or "" if the rows come straight from :func:`embed`."""
         return self.entities.get("file", np.broadcast_to("", len(self)))
 
     @property
@@ -143,23 +161,24 @@ class Embeddings:
         )
 
     def select(self, rows: Any = None, **labels: Any) -> "Embeddings":
-        """Return some rows, with their onsets, labels and metadata.
+        """Select rows by index or by label, keeping their onsets, labels and metadata.
 
         Parameters
         ----------
         rows : int | slice | array of int or bool | None
-            The rows, in the order wanted; by default all.
+            The rows to keep, in the order wanted; by default, all.
         **labels : str | list
-            Keep only the rows with one of these values of an entity such as ``subject`` or
-            ``file``, of ``condition`` or ``annotation``, or of a column of the metadata.
+            Keep only the rows with these values, such as ``subject=["01", "02"]``. The keyword can
+            be an entity, ``condition``, ``annotation``, or a column of the metadata.
 
         Returns
         -------
         embeddings : Embeddings
+            A copy with the selected rows.
 
-        Examples
+        See Also
         --------
-        >>> emb.select(subject=["01", "02"], annotation="blink")  # doctest: +SKIP
+        mne_luna.concatenate_embeddings
         """
         index: Any = (
             rows if isinstance(rows, slice) else slice(None) if rows is None else np.ravel(rows)
@@ -184,43 +203,52 @@ class Embeddings:
         )
 
     def search(self, example: Any, k: int = 10) -> Matches:
-        """Find the windows that are most like an example, or like the mean of several.
+        """Find the windows that are most similar to an example, or to the mean of several.
 
-        Of windows that overlap, only the best counts, and none that overlaps an example.
+        Similarity is the cosine between z-scored embeddings. Windows that overlap an example or a
+        better match are left out.
 
         Parameters
         ----------
         example : int | array of int or bool | Embeddings | array of float
-            Some of these rows, other embeddings from the same model and options, or bare vectors.
+            What to look for: indices of rows, embeddings made with the same model and options, or
+            an array of feature vectors.
         k : int
-            The number of matches.
+            The maximum number of matches.
 
         Returns
         -------
         matches : Matches
-            A table with each one's file, onset and similarity.
+            A table with the onset and similarity of each match, the most similar first.
 
-        Examples
+        See Also
         --------
-        >>> emb.search(emb.select(annotation="blink"), k=20).plot()  # doctest: +SKIP
+        mne_luna.Matches
+        mne_luna.Embeddings.select
         """
         return search(self, example, k)
 
     def outliers(self, by: str = "recording") -> Ranking:
-        """Rank recordings or windows by how far they are from the others, the oddest first.
+        """Rank recordings or windows by how much they differ from the others.
 
-        It looks for a wrong gain, for channels that are flat, noisy, humming or swapped, and for
+        This detects a wrong gain, channels that are flat, noisy, swapped or full of line noise, and
         unusual embeddings.
 
         Parameters
         ----------
         by : "recording" | "window" | str
-            What to rank; or an entity, such as "subject".
+            What to rank. It can also be an entity, such as "subject". There must be at least three
+            to compare.
 
         Returns
         -------
         ranking : Ranking
-            A table with each one's ``score``, in robust standard deviations, and the ``reason``.
+            A table with the most unusual first. It has a ``score``, in robust standard deviations,
+            and a ``reason``.
+
+        See Also
+        --------
+        mne_luna.Ranking
         """
         return rank_outliers(self, by)
 
@@ -248,6 +276,7 @@ class Embeddings:
             raise ValueError(f"No row has the {name} {listing(absent)}, only {listing(known, 20)}.")
         return np.any([column == value for value in wanted], axis=0)
 
+    @fill_doc
     def plot(
         self,
         *,
@@ -257,24 +286,51 @@ class Embeddings:
         axes: "Axes | None" = None,
         show: bool = True,
     ) -> "Figure":
-        """Draw the rows as a map; see :func:`mne_luna.viz.plot_embeddings`."""
+        """Plot the embeddings as points in two dimensions.
+
+        Returns
+        -------
+        fig : matplotlib.figure.Figure
+            The figure.
+
+        See Also
+        --------
+        mne_luna.viz.plot_embeddings
+        """
         return viz.plot_embeddings(self, method=method, color=color, rng=rng, axes=axes, show=show)
 
+    @fill_doc
     def plot_over_time(
         self, *, n_components: int = 3, axes: "Axes | None" = None, show: bool = True
     ) -> "Figure":
-        """Draw the rows along time; see :func:`mne_luna.viz.plot_embeddings_over_time`."""
+        """Plot the principal components of one recording's embeddings over time.
+
+        Returns
+        -------
+        fig : matplotlib.figure.Figure
+            The figure.
+
+        See Also
+        --------
+        mne_luna.viz.plot_embeddings_over_time
+        """
         return viz.plot_embeddings_over_time(self, n_components=n_components, axes=axes, show=show)
 
     def to_data_frame(self) -> "pd.DataFrame":
-        """Return a table: entities, onset, condition, annotation, metadata, then ``luna_0`` on.
+        """Convert the embeddings to a table.
 
-        With ``pool=None`` there is a row for each patch, and its start is in ``time``.
-        Metadata columns whose names are taken get the prefix ``metadata_``.
+        With ``pool=None`` there is a row for each patch, whose start is in the column ``time``. A
+        metadata column whose name is already in use gets the prefix ``metadata_``.
 
         Returns
         -------
         frame : pandas.DataFrame
+            The entities, onset, condition, annotation and metadata of each row, followed by its
+            features as ``luna_0``, ``luna_1`` and so on.
+
+        See Also
+        --------
+        mne_luna.Embeddings.save
         """
         pd = import_pandas()
         table = pd.DataFrame({**self.entities, "onset": self.onsets})
@@ -295,7 +351,12 @@ class Embeddings:
 
     @fill_doc
     def save(self, fname: PathLike, *, overwrite: bool = False) -> None:
-        """Write a file that :func:`read_embeddings`, or plain ``numpy.load``, reads."""
+        """Save the embeddings as an ``.npz`` file, which ``numpy.load`` can also read.
+
+        See Also
+        --------
+        mne_luna.read_embeddings
+        """
         about = {
             "format_version": FORMAT_VERSION,
             "event_id": self.event_id and {k: int(v) for k, v in self.event_id.items()},
@@ -315,17 +376,28 @@ class Embeddings:
 
 
 def read_embeddings(fname: PathLike) -> Embeddings:
-    """Read a file that :meth:`Embeddings.save` wrote, or a folder from :func:`embed_files`.
+    """Read embeddings from a file or a folder.
 
     Parameters
     ----------
     fname : path-like
-        The file or the folder.
+        A file from :meth:`Embeddings.save`, or a folder from :func:`embed_files`.
 
     Returns
     -------
     embeddings : Embeddings
-        For a folder, the rows of all recordings; ``entities`` tells which is whose.
+        For a folder, the rows of all recordings. ``entities`` gives the file and subject of each.
+
+    See Also
+    --------
+    mne_luna.Embeddings.save
+    mne_luna.embed_files
+
+    Examples
+    --------
+    >>> mne_luna.embed(epochs, "mini").save("trials.npz")
+    >>> len(mne_luna.read_embeddings("trials.npz"))
+    60
     """
     path = Path(fname).expanduser()
     if not path.is_dir():

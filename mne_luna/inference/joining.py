@@ -22,22 +22,29 @@ _COMPARABLE = "pool", "duration", "reference", "precision"
 def concatenate_embeddings(
     embeddings: "Sequence[Embeddings] | Mapping[str, Embeddings]",
 ) -> "Embeddings":
-    """Join the rows of several embeddings that were made with one model and the same options.
+    """Concatenate embeddings that were made with the same model and options.
 
     Parameters
     ----------
     embeddings : list of Embeddings | dict
-        The parts; or a dict that gives each recording a name.
+        The embeddings to join. Use a dict to give each recording a name.
 
     Returns
     -------
     embeddings : Embeddings
-        All rows. Its ``entities["file"]`` has each row's recording: by the name in the dict, else
-        by that of its file, else by its number. ``entities["subject"]`` is from ``subject_info``.
+        All rows. ``entities["file"]`` names each row's recording by its key in the dict, or else by
+        its file name or its number. ``entities["subject"]`` comes from ``info["subject_info"]``.
+
+    See Also
+    --------
+    mne_luna.Embeddings.select
+    mne_luna.embed_files
 
     Examples
     --------
-    >>> emb = concatenate_embeddings({"anna": embed(raw1), "ben": embed(raw2)})  # doctest: +SKIP
+    >>> first, second = mne_luna.embed(epochs[:2], "mini"), mne_luna.embed(epochs[2:3], "mini")
+    >>> mne_luna.concatenate_embeddings({"anna": first, "ben": second}).files.tolist()
+    ['anna', 'anna', 'ben']
     """
     is_named = isinstance(embeddings, Mapping)
     given = dict(embeddings if is_named else enumerate(embeddings, start=1))  # type: ignore[arg-type]

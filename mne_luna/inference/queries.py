@@ -23,20 +23,32 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class QueryMaps:
-    """Each query's attention to each channel, patch by patch, from :func:`query_maps`.
+    """The attention of each learned query to each channel, as returned by :func:`query_maps`.
 
     Attributes
     ----------
-    data : array, shape (n, patches, queries, channels)
-        For each epoch or window. It sums to one over the channels.
-    onsets : array, shape (n,)
-        As in :class:`Embeddings`.
-    times : array, shape (patches, 2)
+    data : array, shape (n_windows, n_patches, n_queries, n_channels)
+        The attention weights, which sum to 1 over the channels.
+    onsets : array, shape (n_windows,)
+        The time of each epoch or window in seconds, as in :class:`Embeddings`.
+    times : array, shape (n_patches, 2)
         The start and end of each patch, in seconds from the onset.
     channels : Channels
         The channels used and left out.
     continuous : bool
-        Whether the rows are windows of a Raw.
+        Whether the data were a Raw.
+
+    See Also
+    --------
+    mne_luna.query_maps
+    mne_luna.viz.plot_queries
+    mne_luna.viz.plot_queries_over_time
+
+    Examples
+    --------
+    >>> maps = mne_luna.query_maps(epochs[:5], "mini")
+    >>> bool(np.allclose(maps.average().sum(axis=1), 1))
+    True
     """
 
     data: np.ndarray
@@ -50,17 +62,49 @@ class QueryMaps:
         return form.format(*self.data.shape)
 
     def average(self) -> np.ndarray:
-        """Return the (queries, channels) means over all windows and patches."""
+        """Average the attention over all windows and patches.
+
+        Returns
+        -------
+        attention : array, shape (n_queries, n_channels)
+            The mean attention weights.
+
+        See Also
+        --------
+        mne_luna.viz.plot_queries
+        """
         return self.data.mean((0, 1), dtype=float)
 
+    @fill_doc
     def plot(self, *, axes: "Sequence[Axes] | None" = None, show: bool = True) -> "Figure":
-        """Draw topomaps; see :func:`mne_luna.viz.plot_queries`."""
+        """Plot the mean attention of each query as a topomap.
+
+        Returns
+        -------
+        fig : matplotlib.figure.Figure
+            The figure.
+
+        See Also
+        --------
+        mne_luna.viz.plot_queries
+        """
         return viz.plot_queries(self, axes=axes, show=show)
 
+    @fill_doc
     def plot_over_time(
         self, *, index: int | None = None, axes: "Sequence[Axes] | None" = None, show: bool = True
     ) -> "Figure":
-        """Draw channels by time; see :func:`mne_luna.viz.plot_queries_over_time`."""
+        """Plot the attention of each query by channel and time.
+
+        Returns
+        -------
+        fig : matplotlib.figure.Figure
+            The figure.
+
+        See Also
+        --------
+        mne_luna.viz.plot_queries_over_time
+        """
         return viz.plot_queries_over_time(self, index=index, axes=axes, show=show)
 
 
@@ -79,14 +123,29 @@ def query_maps(
     device: str | torch.device = "auto",
     verbose: bool | str | int | None = None,
 ) -> QueryMaps:
-    """Find which channels each of the model's learned queries attends to.
+    """Compute how much each of the network's learned queries attends to each channel.
 
-    Attention shows where the model reads. It does not show where a source lies, nor what a
-    classifier relies on.
+    LUNA summarises any montage with a few queries, each of which weights the channels anew for
+    every 156 ms patch. The weights show where the network reads. They do not locate sources, nor
+    show what a classifier relies on: use :func:`explain` for the latter.
 
     Returns
     -------
     maps : QueryMaps
+        The attention weights.
+
+    See Also
+    --------
+    mne_luna.QueryMaps
+    mne_luna.viz.plot_queries
+    mne_luna.explain
+
+    Examples
+    --------
+    >>> maps = mne_luna.query_maps(epochs[:5], "mini")
+    >>> n_epochs, n_patches, n_queries, n_channels = maps.data.shape
+    >>> n_epochs, n_channels
+    (5, 8)
     """
     windows = Windowing(picks, montage, reference, window, step, reject_by_annotation).open(inst)
     return attend_to_windows(Runner(model, device), windows)

@@ -17,12 +17,26 @@ N_SHOWN = 20
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
-    """A table with the best, or the oddest, first. Print it, or take a column as ``table["file"]``.
+    """A ranked table of recordings or windows, as returned by :meth:`Embeddings.outliers`.
+
+    Print it to see the first rows, or take a column as ``ranking["score"]``.
 
     Attributes
     ----------
     columns : dict of arrays
         The columns by name.
+
+    See Also
+    --------
+    mne_luna.Embeddings.outliers
+    mne_luna.Matches
+
+    Examples
+    --------
+    >>> ranking = mne_luna.embed(raw, "mini").outliers(by="window")
+    >>> most_unusual = ranking["onset"][:3]
+    >>> len(ranking.to_data_frame())
+    24
     """
 
     columns: dict[str, np.ndarray]
@@ -51,5 +65,15 @@ class Ranking:
         return [list(self.columns), *map(list, zip(*each, strict=True))]
 
     def to_data_frame(self) -> "pd.DataFrame":
-        """Return the table as a pandas DataFrame."""
+        """Convert the table to a pandas DataFrame.
+
+        Returns
+        -------
+        frame : pandas.DataFrame
+            All rows and columns.
+
+        See Also
+        --------
+        mne_luna.Embeddings.to_data_frame
+        """
         return import_pandas().DataFrame(self.columns)

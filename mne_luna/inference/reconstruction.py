@@ -44,36 +44,45 @@ def reconstruct(
     device: str | torch.device = "auto",
     verbose: bool | str | int | None = None,
 ) -> Any:
-    """Hide random patches, a span or some channels, and let the model fill them in.
+    """Hide part of the EEG and let the network fill it in.
 
-    This shows what pretraining has taught the model. It is no way to repair data: MNE's
-    ``interpolate_bads`` is for that. The hidden samples play no part in the result. Draw it with
-    :func:`mne_luna.viz.plot_reconstruction`.
+    You can hide random patches, a time span or whole channels. The network never sees the hidden
+    samples, so the result shows what it learnt in pretraining. It is not a way to repair data: use
+    MNE's ``interpolate_bads`` for that.
 
     Parameters
     ----------
     inst : mne.io.Raw | mne.Epochs | mne.Evoked
-        The EEG. It gets no high-pass here: if it has offsets or drifts, filter it first.
+        The EEG. It is not high-pass filtered here, so filter it first if it has offsets or drifts.
     model : "mini" | "base" | "large" | "huge" | path-like | Luna
-        A pretrained model, which has a decoder; see :func:`load_model`.
+        A pretrained network, as in :func:`load_model`. A fine-tuned one cannot reconstruct.
     share : float | None
-        The share of each window's channel-patches to hide at random. By default a half, as in
-        pretraining, unless ``span`` or ``channels`` is given.
+        The fraction of the data to hide at random, in 156 ms patches of single channels. The
+        default is 0.5, unless ``span`` or ``channels`` is given.
     span : tuple of float | None
-        The times to hide, on the axis of ``inst.times``.
+        The start and end of the time to hide, in seconds as in ``inst.times``.
     channels : str | list of str | None
-        The names of the channels to hide; with ``span``, only during that.
-    rng : int | numpy.random.Generator | None
-        The seed of the random patches.
+        The names of the channels to hide. With ``span``, they are hidden only during that time.
     return_mask : bool
-        Whether to return which samples were hidden, too.
+        Whether to also return which samples were hidden.
 
     Returns
     -------
     reconstruction : mne.io.Raw | mne.Epochs | mne.Evoked
-        A copy of ``inst``, at its rate and in its units, in which only hidden samples differ.
+        A copy of ``inst`` in which the hidden samples are replaced by the network's estimates.
     mask : array of bool
-        With ``return_mask``: true for the hidden samples, in the shape of the data.
+        True for the hidden samples, in the shape of the data. Only if ``return_mask=True``.
+
+    See Also
+    --------
+    mne_luna.viz.plot_reconstruction
+    mne_luna.check
+
+    Examples
+    --------
+    >>> filled, mask = mne_luna.reconstruct(epochs[:2], "mini", channels="C3", return_mask=True)
+    >>> float(mask.mean())  # one of eight channels
+    0.125
     """
     check_instance(inst)
     is_raw, sfreq = isinstance(inst, mne.io.BaseRaw), inst.info["sfreq"]

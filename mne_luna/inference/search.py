@@ -10,6 +10,7 @@ import mne
 import numpy as np
 
 from ..utils.checks import check_count, listing
+from ..utils.docs import fill_doc
 from ..windows.conditions import SLACK_SECONDS
 from ..windows.epochs import event_times
 from .joining import check_comparable
@@ -32,10 +33,24 @@ class Matches(Ranking):
     Attributes
     ----------
     columns : dict of arrays
-        Each match's ``row`` in the embeddings, its ``file`` and other entities, its ``onset`` and
-        its ``similarity``, from -1 to 1. Take one as ``matches["onset"]``.
+        For each match, its ``row`` in the searched embeddings, its ``onset``, its ``similarity``
+        from -1 to 1, and any labels such as ``file``. Take a column as ``matches["onset"]``.
     embeddings : Embeddings
-        Those rows.
+        The embeddings of the matches.
+
+    See Also
+    --------
+    mne_luna.Embeddings.search
+    mne_luna.Ranking
+
+    Examples
+    --------
+    Find the three windows that are most similar to the first one:
+
+    >>> matches = mne_luna.embed(raw, "mini").search(0, k=3)
+    >>> len(matches.to_annotations())
+    3
+    >>> fig = matches.plot(raw)
     """
 
     embeddings: "Embeddings"
@@ -43,19 +58,23 @@ class Matches(Ranking):
     def to_annotations(
         self, raw: mne.io.BaseRaw | None = None, *, file: str | None = None
     ) -> mne.Annotations:
-        """Return the matches in one recording, for ``raw.set_annotations``.
+        """Convert the matches in one recording to annotations.
 
         Parameters
         ----------
         raw : mne.io.Raw | None
-            That recording. It is needed only if the rows were Epochs, to know where it begins.
+            The recording. Needed only if Epochs were embedded, to convert their event times.
         file : str | None
-            Its entry in the column ``file``, if several recordings were searched.
+            The recording's name in the column ``file``. Needed only if several were searched.
 
         Returns
         -------
         annotations : mne.Annotations
-            One called "match" over each window, with the similarity in its ``extras``.
+            An annotation called "match" for each window, with the similarity in its ``extras``.
+
+        See Also
+        --------
+        mne_luna.Matches.plot
         """
         emb = self.embeddings
         if file is None and len(emb.sources) == 1:
@@ -71,20 +90,26 @@ class Matches(Ranking):
         starts = emb.onsets[rows] + emb.times[0, 0] - first_time
         return mne.Annotations(starts, emb.provenance["duration"], "match", extras=extras)
 
+    @fill_doc
     def plot(
         self, inst: Any = None, *, axes: "Sequence[Axes] | None" = None, show: bool = True
     ) -> "Figure":
-        """Draw the signals of the first twelve matches.
+        """Plot the EEG of the first twelve matches.
 
         Parameters
         ----------
         inst : mne.io.Raw | mne.Epochs | dict | None
-            What was embedded, or a dict with that for each ``file``. For a folder from
-            :func:`embed_files`, the recordings are read from where they were.
-        axes : list of Axes | None
-            Where to draw, with one for each match; by default, in a new figure.
-        show : bool
-            Whether to show the figure.
+            The data that were embedded, or a dict with the data of each ``file``. Not needed for a
+            folder from :func:`embed_files`, whose recordings are read from their original paths.
+
+        Returns
+        -------
+        fig : matplotlib.figure.Figure
+            The figure.
+
+        See Also
+        --------
+        mne_luna.Matches.to_annotations
         """
         from ..viz.matches import plot_excerpts  # Matplotlib is slow to import
 

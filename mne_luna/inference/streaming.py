@@ -30,9 +30,23 @@ class Scored(NamedTuple):
 
 
 class Stream:
-    """Scores live data as it arrives. Get one from :func:`stream` or an estimator's ``stream``.
+    """Embeddings or predictions of live EEG, computed as the samples arrive.
 
-    It uses no future samples, and its results do not depend on how the chunks are cut.
+    Get one from :func:`stream`, or from the ``stream`` method of a fitted classifier or regressor.
+    It uses only past samples, and its results do not depend on the size of the chunks.
+
+    See Also
+    --------
+    mne_luna.stream
+    mne_luna.LunaClassifier.stream
+
+    Examples
+    --------
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True).fit(epochs, y)
+    >>> live = clf.stream(raw.info, step=0.5)
+    >>> times, probabilities = live.push(raw.get_data(tmax=3))
+    >>> times.tolist(), probabilities.shape
+    ([2.0, 2.5, 3.0], (3, 2))
     """
 
     def __init__(
@@ -50,24 +64,30 @@ class Stream:
             self._none = score(example)[:0]
 
     def push(self, chunk: ArrayLike, times: ArrayLike | None = None) -> Scored:
-        """Take the next samples, and score the windows that end among them.
+        """Add the next samples, and return a result for each window that they complete.
 
-        Nothing is given until a whole window has arrived. That holds again after a gap or NaN.
+        The results are empty until a whole window has arrived, both at the start and after a gap or
+        NaN.
 
         Parameters
         ----------
-        chunk : array, shape (channels, samples)
+        chunk : array, shape (n_channels, n_times)
             Any number of samples of all channels in ``info``, in volts.
-        times : array, shape (samples,) | None
-            Their timestamps in seconds, by which gaps are noticed and samples that were pushed
-            before are left out. By default, samples are counted from 0.
+        times : array, shape (n_times,) | None
+            The timestamps in seconds. They are used to detect gaps, and to skip samples that were
+            pushed before. By default, the samples are taken to be continuous, starting at 0 s.
 
         Returns
         -------
-        times : array, shape (n,)
-            The end of each window.
-        values : array, shape (n, outputs)
-            Its probabilities in the order of ``classes_``, its predicted values, or its embedding.
+        times : array, shape (n_windows,)
+            The end of each window, in seconds.
+        values : array, shape (n_windows, n_outputs)
+            Each window's embedding, predicted values, or probabilities in the order of
+            ``classes_``.
+
+        See Also
+        --------
+        mne_luna.Stream.reset
         """
         ends, rows = [], [self._none]
         for end, window in self._windows.feed(chunk, times):
@@ -82,7 +102,12 @@ class Stream:
         return Scored(np.array(ends, float), np.concatenate(rows))
 
     def reset(self) -> None:
-        """Start afresh, as after a pause that no timestamps tell of."""
+        """Forget all earlier samples. Call this after a pause, if you push no timestamps.
+
+        See Also
+        --------
+        mne_luna.Stream.push
+        """
         self._windows.reset()
 
 
@@ -113,26 +138,34 @@ def stream(
     precision: str = "float32",
     verbose: bool | str | int | None = None,
 ) -> Stream:
-    """Embed live data, window by window.
+    """Start computing embeddings of live EEG.
 
     Parameters
     ----------
     info : mne.Info
-        The channels and sampling rate of the samples to come, and the filters that they have had.
+        The channels and sampling rate of the incoming data, and any filters already applied.
     step : float
-        The seconds from one result to the next.
+        The time in seconds between embeddings.
     pool : "mean" | int
-        The number of time segments whose means are concatenated, as in :func:`embed`.
+        Average over the whole window, or within this many time segments, as in :func:`embed`.
 
     Returns
     -------
     stream : Stream
-        Give it the samples with :meth:`Stream.push`.
+        Pass it the samples with :meth:`Stream.push`.
+
+    See Also
+    --------
+    mne_luna.Stream
+    mne_luna.LunaClassifier.stream
+    mne_luna.embed
 
     Examples
     --------
-    >>> live = mne_luna.stream(raw.info, "mini")  # doctest: +SKIP
-    >>> times, embeddings = live.push(raw.get_data(stop=2000))  # doctest: +SKIP
+    >>> live = mne_luna.stream(raw.info, "mini", window=2, step=0.5)
+    >>> times, embeddings = live.push(raw.get_data(tmax=3))
+    >>> times.tolist()
+    [2.0, 2.5, 3.0]
     """
     runner, options = Runner(model, device, precision), Windowing(picks, montage, reference, window)
     windows = LiveWindows(info, options.open, options.seconds, step)

@@ -29,25 +29,35 @@ def remainder(seconds: float) -> int:
 
 @dataclass(frozen=True)
 class LunaConfig:
-    """The shape of a LUNA network.
+    """The architecture of a LUNA network. You need it only to pretrain a size of your own.
 
     Parameters
     ----------
     patch_width : int
-        E, the width of one channel's token for one patch. A multiple of 16.
+        The number of features for one patch of one channel (E in the paper). A multiple of 16.
     n_queries : int
-        Q, the number of learned queries that summarise the channels.
+        The number of learned queries that summarise the channels (Q in the paper).
     depth : int
         The number of transformer blocks over time.
     decoder : bool
-        Whether the network has the reconstruction decoder.
+        Whether the network has the layers that reconstruct signals, which pretraining needs.
     n_classes : int
-        The outputs of the classifier, or 0 for no classifier.
+        The number of outputs of the classifier, or 0 for no classifier.
     n_segments : int
-        The time segments of a linear readout beside the classifier, or 0 for none.
+        The number of time segments that feed a linear layer beside the classifier, or 0 for none.
     profiles : bool
-        Whether the network also reads each channel's spectra, relative size and coupling with
-        the others, over the whole window. The paper's does not.
+        Whether the network also receives each channel's spectrum, relative amplitude and coupling
+        with the other channels over the whole window. "mini" does; the released networks do not.
+
+    See Also
+    --------
+    mne_luna.Luna
+    mne_luna.pretrain
+
+    Examples
+    --------
+    >>> mne_luna.LunaConfig(patch_width=32, n_queries=4, depth=2).latent_width
+    128
     """
 
     patch_width: int
@@ -71,7 +81,7 @@ class LunaConfig:
 
     @property
     def latent_width(self) -> int:
-        """H, the width of one patch's latent."""
+        """The number of features that the network gives for each patch."""
         return self.patch_width * self.n_queries
 
     def to_dict(self) -> dict[str, int]:

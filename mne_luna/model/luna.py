@@ -28,20 +28,34 @@ class Encoding(NamedTuple):
 
 
 class Luna(nn.Module):
-    """The LUNA network. Get a trained one from :func:`mne_luna.load_model`.
+    """The LUNA network, as a PyTorch module.
 
-    Signals are at 256 Hz and z-scored per channel and window; their length T is a multiple
-    of the 40-sample patch, and S = T / 40. Positions are in metres, in MNE's head frame.
+    Get a trained one from :func:`mne_luna.load_model`. Its methods take preprocessed tensors, and
+    work on patches of 40 samples at 256 Hz. For MNE objects, use :func:`mne_luna.embed` instead.
 
     Parameters
     ----------
     config : LunaConfig
-        The shape of the network, which starts with random weights.
+        The architecture. The network starts with random weights.
 
     Attributes
     ----------
     history : list of dict
-        What mne-luna trained these weights on, job by job; it is saved with them.
+        The training runs that these weights have had in mne-luna. It is saved with them.
+
+    See Also
+    --------
+    mne_luna.load_model
+    mne_luna.LunaConfig
+    mne_luna.embed
+
+    Examples
+    --------
+    >>> import torch
+    >>> model = mne_luna.Luna(mne_luna.LunaConfig(patch_width=32, n_queries=4, depth=2))
+    >>> positions = torch.from_numpy(mne_luna.resolve_channels(raw.info).positions)
+    >>> model.encode(torch.randn(1, 8, 400), positions).shape
+    torch.Size([1, 10, 128])
     """
 
     def __init__(self, config: LunaConfig) -> None:
@@ -111,51 +125,63 @@ class Luna(nn.Module):
         x = unified.unflatten(0, summaries.shape[:2]).flatten(2)
         return self.norm(self.blocks(x if overview is None else x + overview[:, None]))
 
+    @fill_doc
     def encode(self, signals: Tensor, positions: Tensor, scales: Tensor | None = None) -> Tensor:
-        """Compute the latent of every patch.
-
-        Parameters
-        ----------
-        signals : Tensor, shape (B, C, T)
-            Prepared windows.
-        positions : Tensor, shape (B, C, 3) or (C, 3)
-            Where the channels are.
-        scales : Tensor, shape (B, C) | None
-            What the z-score divided each channel by, in any unit. A network with profiles reads
-            them, and without them takes all channels to be equally large.
+        """Compute the embedding of every patch.
 
         Returns
         -------
-        latent : Tensor, shape (B, S, H)
+        latent : torch.Tensor, shape (n_windows, n_patches, width)
+            The embeddings. ``width`` is ``config.latent_width``.
+
+        See Also
+        --------
+        mne_luna.embed
         """
         return self(signals, positions, scales=scales).latent
 
+    @fill_doc
     def reconstruct(
         self, signals: Tensor, positions: Tensor, mask: Tensor, name_rows: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Predict the signals with some channel-patches hidden, as in pretraining.
+        """Predict the signals while some of their patches are hidden, as in pretraining.
 
         Parameters
         ----------
-        signals, positions : Tensor
-            As for :meth:`encode`.
-        mask : Tensor of bool, shape (B, C, S)
+        mask : torch.Tensor of bool, shape (n_windows, n_channels, n_patches)
             True where a patch is hidden.
-        name_rows : Tensor of int, shape (B, C) or (C,)
+        name_rows : torch.Tensor of int, shape (n_channels,) or (n_windows, n_channels)
             Each channel's row in the decoder's table of 90 channel names.
 
         Returns
         -------
-        reconstruction : Tensor, shape (B, C, T)
-        attention : Tensor, shape (B, S, Q, C)
+        reconstruction : torch.Tensor, shape (n_windows, n_channels, n_times)
+            The predicted signals.
+        attention : torch.Tensor, shape (n_windows, n_patches, n_queries, n_channels)
+            The attention of each query to each channel.
+
+        See Also
+        --------
+        mne_luna.reconstruct
         """
         if self.decoder is None:
             raise ValueError("This model has no decoder. Load a pretrained one.")
         latent, attention, location = self(signals, positions, mask)
         return self.decoder(latent, location, name_rows), attention
 
+    @fill_doc
     def classify(self, signals: Tensor, positions: Tensor, scales: Tensor | None = None) -> Tensor:
-        """Return (B, n_classes) logits for the arguments of :meth:`encode`."""
+        """Compute the outputs of a fine-tuned network's classifier.
+
+        Returns
+        -------
+        logits : torch.Tensor, shape (n_windows, n_classes)
+            The score of each class.
+
+        See Also
+        --------
+        mne_luna.LunaClassifier
+        """
         return self.logits(self.encode(signals, positions, scales))
 
     def logits(self, latent: Tensor) -> Tensor:
@@ -196,7 +222,12 @@ class Luna(nn.Module):
 
     @fill_doc
     def save(self, fname: PathLike, *, overwrite: bool = False) -> None:
-        """Write a safetensors file that :func:`mne_luna.load_model` reads."""
+        """Save the network as a ``.safetensors`` file.
+
+        See Also
+        --------
+        mne_luna.load_model
+        """
         write_checkpoint(fname, self, overwrite=overwrite)
 
     def _add_heads(self) -> None:

@@ -18,12 +18,28 @@ from .weights import RELEASES, expected_path, find_weights
 @fill_doc
 @verbose
 def load_model(model: PathLike | Luna = "base", *, verbose: bool | str | int | None = None) -> Luna:
-    """Load a LUNA network; one that is loaded already is returned as it is.
+    """Load a LUNA network as a PyTorch module.
+
+    The other functions take a model's name or file directly, so you need this only to work with the
+    network itself.
 
     Returns
     -------
     model : Luna
-        A new :class:`torch.nn.Module`, in eval mode on the CPU.
+        The network, on the CPU and in evaluation mode. If you pass a network that is already
+        loaded, it is returned unchanged.
+
+    See Also
+    --------
+    mne_luna.Luna
+    mne_luna.fetch_weights
+    mne_luna.read_estimator
+
+    Examples
+    --------
+    >>> model = mne_luna.load_model("mini")
+    >>> model.training
+    False
     """
     return model if isinstance(model, Luna) else read_checkpoint(find_weights(model), Luna)[0]
 

@@ -34,20 +34,29 @@ NAMES = ("mini", *RELEASES)
 @fill_doc
 @verbose
 def fetch_weights(size: str = "base", *, verbose: bool | str | int | None = None) -> Path:
-    """Download released weights, unless they are in the cache.
+    """Download the weights released by LUNA's authors, unless they are already on disk.
 
-    The cache is the folder ``mne-luna`` under MNE's ``MNE_DATA`` (``~/mne_data`` by
-    default). The environment variable ``HF_ENDPOINT`` names a mirror of Hugging Face.
+    They are kept in the folder ``mne-luna`` under ``MNE_DATA`` (``~/mne_data`` by default). To use
+    a mirror of Hugging Face, set the environment variable ``HF_ENDPOINT``.
 
     Parameters
     ----------
     size : "base" | "large" | "huge"
-        Which weights: 27 MB, 163 MB or 1.2 GB.
+        Which weights to download. They take 27 MB, 163 MB and 1.2 GB.
 
     Returns
     -------
     path : Path
         The file, whose SHA-256 has been checked.
+
+    See Also
+    --------
+    mne_luna.load_model
+    mne_luna.check
+
+    Examples
+    --------
+    >>> path = mne_luna.fetch_weights("base")  # doctest: +SKIP
     """
     check_choice("size", size, RELEASES)
     sha256, path = RELEASES[size], expected_path(size)

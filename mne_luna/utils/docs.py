@@ -5,129 +5,180 @@ import re
 
 _SHARED = """
 inst : mne.io.Raw | mne.Epochs | mne.Evoked
-    The EEG, at any sampling rate. It is not changed.
-X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
-    The trials, with any montages and sampling rates. An array needs ``info``.
+    The EEG, at any sampling rate. It is not modified.
+X : mne.Epochs | list of mne.Epochs | array, shape (n_trials, n_channels, n_times)
+    The trials. The Epochs in a list may differ in montage and sampling rate. An array needs the
+    estimator's ``info``.
+y : array-like, shape (n_trials,) or (n_trials, n_outputs)
+    The label of each trial, in the order of ``X``.
 data : path-like | mne_bids.BIDSPath | mne.io.Raw | list of those
-    BIDS roots, folders of recordings, files that MNE reads, or Raws. They are only read.
+    The recordings: BIDS roots, folders, files that MNE reads, or Raw objects. They are not
+    modified.
 out : path-like
-    The folder for the results, which holds those of one model and one set of options.
+    The folder for the results. Use a separate folder for each model and set of options.
 labels : path-like | None
-    A CSV or TSV table with the columns ``file`` and ``subject``, and any targets. It may also give
-    each file a ``split``, and a file of ``annotations``. Files without a row are skipped.
+    A CSV or TSV table with a row for each recording, the columns ``file`` and ``subject``, and any
+    labels to decode. Optional columns give each recording's ``split`` and its file of
+    ``annotations``. Recordings without a row are skipped.
 model : "mini" | "base" | "large" | "huge" | path-like | Luna
-    The small model that comes with mne-luna; a size of the released weights, which are downloaded
-    once; a safetensors file; or a loaded model, which is not changed.
+    The pretrained network. "mini" comes with mne-luna. The other three are the weights released by
+    LUNA's authors, and are downloaded on first use. You can also pass a safetensors file, or a
+    loaded model, which is not modified.
 info : mne.Info | None
-    The channels and the sampling rate, if ``X`` is an array.
+    The channels and the sampling rate. Needed only if ``X`` is an array.
 tmin : float | None
-    If ``X`` is an array, the time of its first sample from the event, if that is known.
+    If ``X`` is an array, the time of its first sample in seconds, relative to the event.
 around_events : bool | None
-    Whether the trials are tied to events, so that ``annotate`` needs events too. By default they
-    are, unless they start at 0 and were cut one after another, as sleep stages are.
+    Whether the trials are time-locked to events, in which case ``annotate`` needs events too. By
+    default they are taken to be, unless they start at 0 s and follow each other at a fixed
+    interval, as sleep epochs do.
 subjects, sessions, tasks, acquisitions, runs : str | int | list | None
-    Use only the recordings with these labels.
+    Use only the recordings with these labels, such as ``subjects=["01", "02"]``. By default, all
+    are used.
 picks : str | list | slice | None
-    The channels, as in MNE; by default, those of type EEG. Bads are left out unless picked by name
-    or index.
+    The channels to use, as in MNE; by default, all EEG channels. Bad channels are left out unless
+    they are picked by name or index.
 montage : mne.channels.DigMontage | str | dict | None
-    A montage, the name of one of MNE's, or channel names with (x, y, z) in metres in the head
-    frame. By default, positions set on the data are used, and other channels are placed by name.
+    The electrode positions. By default, those in the data are used, and channels without one are
+    placed by their names. Otherwise pass a montage, the name of a built-in MNE montage, or a dict
+    from channel names to (x, y, z) in metres in the head frame.
 reference : None | "average" | "tcp"
-    Leave the reference alone, subtract the average of the unipolar channels, or derive the bipolar
-    TCP montage that the released weights were mostly trained on.
+    None keeps the reference of the data. "average" subtracts the average of the unipolar channels.
+    "tcp" derives the bipolar temporal central parasagittal montage, on which the released weights
+    were mostly trained.
 passband : tuple of float | None
-    Edges in Hz to filter all data to; by default, the band that the training data share.
+    The lower and upper edge, in Hz, of a band-pass filter for all data. By default, the band that
+    the training data have in common.
 per_root : dict | None
-    Other picks, montages or references for some folders: ``{root: {"montage": "biosemi128"}}``.
+    Different ``picks``, ``montage`` or ``reference`` for some of the folders in ``data``, such as
+    ``{"study2": {"montage": "biosemi128"}}``.
 window : float | None
-    For continuous data, the length of a window in seconds; 5 by default, as in pretraining.
+    The length in seconds of the windows that continuous data are cut into. The default is 5, as in
+    pretraining.
 step : float | None
-    For continuous data, the seconds from one window's start to the next; by default, its length.
+    The time in seconds between the starts of successive windows of continuous data. The default is
+    the window length, so that windows do not overlap.
 event_column : str | None
-    The column of events.tsv with the names of ``events``; by default trial_type, or else value.
+    The column of events.tsv that holds the names in ``events``. The default is ``trial_type``, or
+    ``value`` if there is no such column.
 reject_by_annotation : bool
-    Whether to skip the windows of continuous data that touch an annotation starting with "bad",
-    unless a model was trained to find it. Those with NaN, or all flat, are always skipped.
+    Whether to skip windows of continuous data that overlap an annotation starting with "bad".
+    Annotations that a decoder was trained to detect do not count. Windows that contain NaN or are
+    flat in every channel are always skipped.
 pool : "mean" | int | None
-    How to pool the latents of a window's S patches, each H wide: their mean, (n, H); the means of
-    so many time segments, concatenated, (n, pool·H); or not at all, (n, S, H). The mean erases an
-    ERP; segments keep it.
+    How to average over time. The network gives ``width`` features for each 156 ms patch of a
+    window. "mean" averages all patches, which suits resting EEG but erases the time course of an
+    ERP. A number averages within that many time segments, for shape (n_windows, pool * width). None
+    keeps every patch, for shape (n_windows, n_patches, width).
 group_by : str | list | None
-    Whose each recording is, so that a split keeps subjects apart: a column of ``labels`` or of
-    participants.tsv, "file" if no subject has two recordings, or a label for each Raw. By default,
-    the subject in ``labels``, in BIDS, or in a Raw's ``info["subject_info"]``.
-groups : array-like, shape (n,) | str | None
-    Whose each trial is, or the column of the metadata that says so; by default, the subjects in
-    ``info["subject_info"]``. Predicting needs them only with ``align=True``.
+    How to tell which subject a recording belongs to, so that no subject is in both the training and
+    the held-out data. By default, the subject comes from ``labels``, the BIDS name, or a Raw's
+    ``info["subject_info"]``. Otherwise pass a column of ``labels`` or participants.tsv, "file" if
+    every recording is from a different subject, or a list with a label for each Raw.
+groups : array-like, shape (n_trials,) | str | None
+    The subject of each trial, or the name of the metadata column that holds it. By default, it is
+    read from ``info["subject_info"]``. Prediction needs it only if ``align=True``.
 allow_other_electrodes : bool
-    Whether to take new data that have none of the training electrodes.
+    Whether to accept new data that share no electrode with the training data.
 features : str | list of str
-    What to decode from: any of "luna", "spectrum", "covariance" and "waveform". Each is weighted by
-    how well it does on subjects that it was not fitted on. "luna" alone is the paper's decoder.
+    The feature sets to decode from: any of "luna", "spectrum", "covariance" and "waveform". By
+    default all four are used, and each is weighted by how well it predicts held-out data. "luna"
+    alone uses only the network, as the LUNA paper does.
 align : bool
-    Whether to take each subject's own mean out of the features, which needs no labels. It is for
-    labels that vary within subjects; new subjects must then come with all their trials at once.
+    Whether to subtract each subject's mean from the features. Use it only for labels that vary
+    within subjects. It needs no labels from a new subject, but you must pass all of that subject's
+    trials at once.
 context : int
-    How many windows before and after each one the decoder sees too, as for sleep stages. They go by
-    time, and never lie across a gap or in another recording.
+    The number of windows before and after each window that the decoder also uses, as in sleep
+    staging. Neighbours are never taken across a gap or from another recording.
 permutations : int
-    How often to fit again, with the network frozen, to permuted labels, for a p-value.
+    The number of label permutations for a p-value; 0 skips the test. The network is not fine-tuned
+    in this test.
 explain : bool
-    Whether to measure the importance of channels, times and bands on the test windows, as
+    Whether to measure the importance of channels, times and frequency bands on the test data, as
     :func:`mne_luna.explain` does.
 frozen : bool
-    Whether to leave the network as it is, so that it runs only once.
+    Whether to skip fine-tuning and fit only linear models, which is much faster.
 tune : "auto" | "all" | "lora" | int
-    What fine-tuning trains besides the heads: the stages that ``layer_decay`` leaves at least a
-    twentieth of the learning rate, the whole network, low-rank adapters that are then merged into
-    it, or so many of the last blocks. "auto" trains nothing for a label of subjects, unless 30 of
-    them can be held out.
+    Which layers to fine-tune besides the output layers. "auto" takes those whose learning rate,
+    after ``layer_decay``, is at least 5 % of ``learning_rate``. It skips fine-tuning if each
+    subject has a single label, such as a diagnosis, and fewer than 30 subjects are held out for
+    validation. "all" trains the whole network, "lora" trains low-rank adapters, and a number trains
+    that many of the last transformer blocks.
 learning_rate : float | None
-    The peak learning rate; by default the paper's 1e-4 for the released sizes, and 1e-3 for smaller
-    networks and for LoRA.
+    The peak learning rate of fine-tuning. The default is 1e-4 for base, large and huge, as in the
+    paper, and 1e-3 for smaller networks and for ``tune="lora"``.
 max_passes : float
-    The length of the schedule, in passes over the training data.
+    The maximum number of passes over the training data ("epochs" in deep learning).
 patience : int
-    Stop after so many passes without a lower validation loss.
+    Stop fine-tuning after this many passes in which the validation loss has not improved.
 batch_size : int
-    Windows in a pass through the model, on each rank. Only in training does it change the result.
+    The number of windows that each process runs through the network at once. Lower it if memory
+    runs out. It affects the result only in training.
 layer_decay : float | None
-    The learning rate of each block over that of the next; by default the paper's 0.5 for base and
-    0.8 for large and huge, and 1 for smaller networks and for LoRA.
+    The factor by which the learning rate shrinks with each block away from the output. The default
+    is 0.5 for base and 0.8 for large and huge, as in the paper, and 1 for smaller networks and for
+    ``tune="lora"``.
 drop_path : float | None
-    The chance that training skips a branch of a block; by default 0.1, and 0.2 for huge.
+    The probability of skipping part of a block in a training step, which limits overfitting. The
+    default is 0.1, or 0.2 for huge.
 min_channels : int | None
-    Train on random subsets of at least so many channels; None always takes all.
+    Train the network on random subsets of at least this many channels. None always uses all
+    channels.
 class_weight : "balanced" | None
-    Whether each class counts the same, however rare. Regression ignores it.
+    "balanced" gives every class the same total weight, however rare it is. None gives every window
+    the same weight. Regression ignores it.
 refit : bool
-    Whether the linear models are fitted on the validation windows too, unless a published split
-    gives those. Fine-tuning never trains on them.
+    Whether the linear models are also fitted on the validation data. They never are if you supply
+    the validation set, and fine-tuning never trains on it.
 seed : int
-    Sets the split, the new weights, the batches and any masks.
+    The random seed for the split, the initial weights and the training batches.
 cache_dir : path-like | None
-    Where prepared windows are kept for all runs; by default, under ``MNE_DATA``.
+    The folder in which preprocessed windows are kept for later runs. By default, it is under
+    ``MNE_DATA``.
 n_jobs : int | None
-    The processes that read files; by default one per core, up to 16.
+    The number of processes that read files. The default is one per core, up to 16.
 device : "auto" | "cpu" | "cuda" | "cuda:N" | "mps"
-    Where the model runs. "auto" takes CUDA if there is one; under ``torchrun``, each rank its own.
-    "mps", the GPU of a Mac, is untested.
+    Where the network runs. "auto" uses an NVIDIA GPU if there is one, and otherwise the CPU. Under
+    ``torchrun``, each process takes its own GPU. "mps", the GPU of a Mac, is untested.
 precision : "float32" | "bfloat16" | "int8" | "auto"
-    bfloat16 and int8 are faster and less exact; hardware without them computes in float32. int8 is
-    for the CPU, and does not apply to steps of training. "auto" is bfloat16 on a GPU.
+    The number format of the network's arithmetic. "bfloat16" and "int8" are faster and less exact,
+    and fall back to "float32" on hardware that lacks them. "int8" is for the CPU only, and is not
+    used for training steps. "auto" is "bfloat16" on an NVIDIA GPU, and otherwise "float32".
 fname : path-like
-    The file.
+    The name of the file.
 resume : bool
-    Whether to go on with the run in ``out``, if any. The other options must be the same.
+    Whether to continue the run in ``out``, if there is one. The other options must be unchanged.
 overwrite : bool
-    Whether to replace the file, or all earlier results in the folder.
-axes : Axes | list of Axes | None
-    Where to draw, with one for each panel; by default, in a new figure.
+    Whether to replace the output file, or all earlier results in the output folder.
+signals : torch.Tensor, shape (n_windows, n_channels, n_times)
+    The EEG at 256 Hz, z-scored per channel and window. ``n_times`` must be a multiple of 40.
+positions : torch.Tensor, shape (n_channels, 3) or (n_windows, n_channels, 3)
+    The channel positions, in metres in MNE's head frame.
+scales : torch.Tensor, shape (n_windows, n_channels) | None
+    The standard deviation of each channel before z-scoring, in any unit. Only a network with
+    ``config.profiles`` uses it. By default, all channels are taken to have the same amplitude.
+show_names : bool | None
+    Whether to label the channels. By default, they are labelled if there are at most 70.
+method : "pca" | "tsne"
+    How to reduce the embeddings to two dimensions.
+color : str | array-like | None
+    What to colour the points by: "event", "annotation", "time", an entity such as "subject", a
+    metadata column, or an array with a value for each row. The default is the first of subject,
+    task, event, annotation and file that varies, or else time.
+rng : int | numpy.random.Generator | None
+    The random seed or generator.
+n_components : int
+    The number of principal components to plot.
+index : int | None
+    The index of one epoch or window to plot, patch by patch. By default, epochs are averaged, and a
+    Raw is plotted over its whole length, with one value for each window.
+axes : matplotlib.axes.Axes | list of Axes | None
+    The axes to plot in, one for each panel. By default, a new figure is created.
 show : bool
     Whether to show the figure.
 verbose : bool | str | int | None
-    How much to log, as in MNE.
+    The logging level, as in MNE.
 """
 _HEADING = "Parameters\n----------\n"
 

@@ -28,14 +28,25 @@ def plot_channels(
     axes: Axes | None = None,
     show: bool = True,
 ) -> Figure:
-    """Draw channels on a head seen from above, coloured by where their positions came from.
+    """Plot channels on a head seen from above, coloured by the source of their positions.
 
     Parameters
     ----------
     channels : Channels
-        From :func:`mne_luna.resolve_channels`, or ``emb.channels``.
-    show_names : bool | None
-        Whether to label the channels; by default, if there are at most 70.
+        The result of :func:`mne_luna.resolve_channels`, or the ``channels`` of some embeddings.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.resolve_channels
+
+    Examples
+    --------
+    >>> fig = mne_luna.viz.plot_channels(mne_luna.resolve_channels(raw.info))
     """
     (axes,) = get_axes(axes, (7, 6))
     kinds, which = np.unique([source.partition(":")[0] for source in channels.sources], False, True)

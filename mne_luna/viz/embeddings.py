@@ -28,20 +28,27 @@ def plot_embeddings(
     axes: Axes | None = None,
     show: bool = True,
 ) -> Figure:
-    """Draw each row as a point on a map.
+    """Plot embeddings as points in two dimensions.
 
     Parameters
     ----------
     emb : Embeddings
-        At least three rows. Of more than 20,000 (for t-SNE 3,000), so many are drawn at random.
-    method : "pca" | "tsne"
-        How to get to two dimensions.
-    color : str | array-like | None
-        "event", "annotation", "time", an entity such as "subject", a metadata column, or a value
-        for each row. By default, the first of subject, task, event, annotation and file that
-        varies.
-    rng : int | numpy.random.Generator | None
-        The seed of t-SNE, and of the choice of rows.
+        The embeddings, with at least three rows. If there are more than 20,000 (3,000 for t-SNE), a
+        random sample of that size is plotted.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.embed
+    mne_luna.viz.plot_embeddings_over_time
+
+    Examples
+    --------
+    >>> fig = mne_luna.viz.plot_embeddings(mne_luna.embed(epochs, "mini"), color=y)
     """
     check_choice("method", method, MAX_POINTS)
     name, values = _colouring(emb, color)
@@ -66,16 +73,28 @@ def plot_embeddings(
 def plot_embeddings_over_time(
     emb: "Embeddings", *, n_components: int = 3, axes: Axes | None = None, show: bool = True
 ) -> Figure:
-    """Draw the principal components of one recording's rows along time.
+    """Plot the principal components of one recording's embeddings over time.
 
-    A bar below shows each row's event, or the annotation over its middle.
+    A bar at the bottom shows the event or annotation of each epoch or window.
 
     Parameters
     ----------
     emb : Embeddings
-        Of one recording, with at least three rows.
-    n_components : int
-        How many components to draw.
+        The embeddings of one recording, with at least three rows.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.embed
+    mne_luna.viz.plot_embeddings
+
+    Examples
+    --------
+    >>> fig = mne_luna.viz.plot_embeddings_over_time(mne_luna.embed(raw, "mini"))
     """
     check_count("n_components", n_components)
     if len(set(emb.entities.get("file", ()))) > 1:

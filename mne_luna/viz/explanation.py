@@ -18,14 +18,30 @@ if TYPE_CHECKING:
 def plot_explanation(
     explanation: "Explanation", *, axes: Sequence[Axes] | None = None, show: bool = True
 ) -> Figure:
-    """Draw importance as a topomap, a time course and a spectrum.
+    """Plot the importance of channels, times and bands as a topomap, a time course and a spectrum.
 
-    Channels whose interval lies above zero have a ring; times and bands show their intervals.
+    Channels whose confidence interval is above zero are circled. The intervals of times and bands
+    are shaded.
 
     Parameters
     ----------
     explanation : Explanation
-        From :func:`mne_luna.explain`.
+        The result of :func:`mne_luna.explain`.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.explain
+
+    Examples
+    --------
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True).fit(epochs[:40], y[:40])
+    >>> found = mne_luna.explain(clf, epochs[40:], y[40:], n_pairs=2)
+    >>> fig = mne_luna.viz.plot_explanation(found)
     """
     head, *panels = get_axes(axes, (11, 3.25), (1, 3))
     channels, label = explanation.channels, f"importance ({explanation.unit})"

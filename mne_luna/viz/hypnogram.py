@@ -32,25 +32,36 @@ def plot_hypnogram(
     axes: Axes | None = None,
     show: bool = True,
 ) -> Figure:
-    """Draw the predicted classes of one recording along time, over the true ones.
+    """Plot the predicted and the true classes of one recording over time.
 
     Parameters
     ----------
-    y_true, y_pred : array-like, shape (n,) | mne.Annotations
-        The class of each window, or a Raw's annotations. Set those from ``annotate`` on the Raw
-        first, which puts them on its clock. ``y_true`` may be None.
-    onsets : array-like, shape (n,) | None
-        For arrays, each window's start in seconds; by default they follow each other from 0.
+    y_true, y_pred : array-like, shape (n_windows,) | mne.Annotations
+        The true and the predicted class of each window, or annotations of a Raw. ``y_true`` may be
+        None. Set the result of ``annotate`` on the Raw first and pass ``raw.annotations``, so that
+        both have the same time origin.
+    onsets : array-like, shape (n_windows,) | None
+        For arrays, the start of each window in seconds. By default, the windows are consecutive and
+        start at 0.
     duration : float
-        For arrays, the seconds in a window.
+        For arrays, the length of a window in seconds.
     classes : list | None
-        The classes to draw, from top to bottom. By default all, with stages of sleep in their usual
-        order.
+        The classes to plot, from top to bottom. By default, all are plotted, with sleep stages in
+        their usual order.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.LunaClassifier.annotate
+    mne_luna.viz.plot_confusion
 
     Examples
     --------
-    >>> true = raw.annotations  # doctest: +SKIP
-    >>> plot_hypnogram(true, raw.set_annotations(clf.annotate(raw)).annotations)  # doctest: +SKIP
+    >>> fig = mne_luna.viz.plot_hypnogram(["W", "N1", "N2", "R"], ["W", "N2", "N2", "R"])
     """
     check_positive("duration", duration, what="number of seconds")
     given = {"true": y_true, "predicted": y_pred}

@@ -23,12 +23,26 @@ SCALE = "attention (1 = even)"
 def plot_queries(
     maps: "QueryMaps", *, axes: Sequence[Axes] | None = None, show: bool = True
 ) -> Figure:
-    """Draw each query's mean attention as a topomap; with under 8 channels, as dots.
+    """Plot the mean attention of each query as a topomap, or as dots for fewer than 8 channels.
 
     Parameters
     ----------
     maps : QueryMaps
-        From :func:`mne_luna.query_maps`.
+        The result of :func:`mne_luna.query_maps`.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.query_maps
+    mne_luna.viz.plot_queries_over_time
+
+    Examples
+    --------
+    >>> fig = mne_luna.viz.plot_queries(mne_luna.query_maps(epochs[:5], "mini"))
     """
     means = maps.average() * len(maps.channels)
     n_rows = math.ceil(len(means) / 4) if len(means) % 2 == 0 and len(means) <= 8 else 1
@@ -48,15 +62,26 @@ def plot_queries_over_time(
     axes: Sequence[Axes] | None = None,
     show: bool = True,
 ) -> Figure:
-    """Draw each query's attention by channel and time, with the channels from front to back.
+    """Plot the attention of each query by channel and time, with channels from front to back.
 
     Parameters
     ----------
     maps : QueryMaps
-        From :func:`mne_luna.query_maps`.
-    index : int | None
-        The one epoch or window to draw, patch by patch. By default, epochs are averaged, and
-        the windows of a Raw are drawn along the recording, each as its mean.
+        The result of :func:`mne_luna.query_maps`.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.query_maps
+    mne_luna.viz.plot_queries
+
+    Examples
+    --------
+    >>> fig = mne_luna.viz.plot_queries_over_time(mne_luna.query_maps(epochs[:5], "mini"))
     """
     values, edges = _course(maps, index)
     n_queries, n_channels = values.shape[1:]

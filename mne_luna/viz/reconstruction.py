@@ -29,20 +29,34 @@ def plot_reconstruction(
     axes: Axes | None = None,
     show: bool = True,
 ) -> Figure:
-    """Draw the original signals, and over them what the model put in place of hidden samples.
+    """Plot the original EEG, overlaid with the network's estimates of the hidden samples.
 
     Parameters
     ----------
     inst, reconstruction : mne.io.Raw | mne.Epochs | mne.Evoked
-        What was given to :func:`mne_luna.reconstruct`, and what it returned.
+        The input and the output of :func:`mne_luna.reconstruct`.
     picks : list of str | None
-        The names of the channels; by default up to eight with hidden samples.
+        The names of the channels to plot. By default, up to eight that have hidden samples.
     start : float | None
-        The first time, in seconds; by default a second before the first hidden sample.
+        The first time to plot, in seconds. By default, a second before the first hidden sample.
     duration : float
-        The most seconds to draw.
+        The maximum time to plot, in seconds.
     index : int
-        Which epoch to draw.
+        For Epochs, the index of the epoch to plot.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.reconstruct
+
+    Examples
+    --------
+    >>> filled = mne_luna.reconstruct(raw, "mini", span=(10, 11), channels=["C3", "C4"])
+    >>> fig = mne_luna.viz.plot_reconstruction(raw, filled)
     """
     check_positive("duration", duration)
     if inst.ch_names != reconstruction.ch_names or len(inst.times) != len(reconstruction.times):

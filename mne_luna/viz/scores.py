@@ -23,14 +23,28 @@ def plot_confusion(
     axes: Axes | None = None,
     show: bool = True,
 ) -> Figure:
-    """Draw what each class was taken for, in counts, shaded by the share of that class.
+    """Plot a confusion matrix of counts, shaded by their share of the true class.
 
     Parameters
     ----------
-    y_true, y_pred : array-like, shape (n,)
+    y_true, y_pred : array-like, shape (n_trials,)
         The true and the predicted classes.
     classes : list | None
-        Their order; by default, sorted.
+        The order of the classes. By default, they are sorted.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.viz.plot_roc
+    mne_luna.evaluate
+
+    Examples
+    --------
+    >>> fig = mne_luna.viz.plot_confusion(["rest", "rest", "task"], ["rest", "task", "task"])
     """
     names = _class_names(np.union1d(y_true, y_pred), classes)
     counts = confusion_matrix(y_true, y_pred, labels=names)
@@ -60,16 +74,31 @@ def plot_roc(
     axes: Axes | None = None,
     show: bool = True,
 ) -> Figure:
-    """Draw the ROC curve of the second of two classes, or of each class against the rest.
+    """Plot ROC curves: one for two classes, or else one for each class against the rest.
 
     Parameters
     ----------
-    y_true : array-like, shape (n,)
+    y_true : array-like, shape (n_trials,)
         The true classes.
-    probabilities : array-like, shape (n, n_classes)
-        As from ``predict_proba``.
+    probabilities : array-like, shape (n_trials, n_classes)
+        The predicted probabilities, as from ``predict_proba``.
     classes : list | None
         The class of each column, as in ``classes_``; by default, the sorted true classes.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.viz.plot_confusion
+    mne_luna.LunaClassifier.predict_proba
+
+    Examples
+    --------
+    >>> probabilities = [[0.9, 0.1], [0.4, 0.6], [0.2, 0.8]]
+    >>> fig = mne_luna.viz.plot_roc(["rest", "rest", "task"], probabilities)
     """
     truth, scores = np.asarray(y_true), np.asarray(probabilities)
     names = _class_names(np.unique(truth), classes)

@@ -17,14 +17,31 @@ MAX_POINTS = 40  # steps are averaged in groups: single batches are noisy
 def plot_training(
     log: PathLike | np.ndarray, *, axes: Axes | Sequence[Axes] | None = None, show: bool = True
 ) -> Figure:
-    """Draw the training and validation loss of pretraining or fine-tuning.
+    """Plot the training and validation loss of pretraining or fine-tuning.
 
-    Pretraining has a second panel for its masked loss, and a third if it followed a probe.
+    For pretraining, a second panel shows the loss on hidden patches, and a third shows the score of
+    the ``probe``, if there was one.
 
     Parameters
     ----------
     log : path-like | structured array
         A run's ``log.csv``, or an estimator's ``log_``.
+
+    Returns
+    -------
+    fig : matplotlib.figure.Figure
+        The figure.
+
+    See Also
+    --------
+    mne_luna.pretrain
+    mne_luna.finetune
+    mne_luna.LunaClassifier
+
+    Examples
+    --------
+    >>> clf = mne_luna.LunaClassifier("mini", max_passes=1).fit(epochs, y)
+    >>> fig = mne_luna.viz.plot_training(clf.log_)
     """
     if log is None:
         raise ValueError("There is no log: a frozen model is fitted without steps.")

@@ -41,27 +41,43 @@ _FITTING = {
 
 @dataclass(frozen=True)
 class Conditions:
-    """What the windows of a training set have in common.
+    """The passband, reference, timing and electrodes of an estimator's training data.
+
+    A fitted estimator holds these as ``conditions_``, and preprocesses new data to match.
 
     Attributes
     ----------
     passband : tuple of float
         The lower and upper edge in Hz.
     reference : str
-        "recorded", "custom", "average", "tcp", "bipolar", "csd", or "mixed" for several.
+        "recorded", "custom", "average", "tcp", "bipolar" or "csd"; or "mixed" if the recordings
+        could not be brought to one reference.
     duration : float
         The length of a window in seconds.
     tmin : float | None
-        The start of a window in seconds from its event; None if unknown, or of no account.
+        The start of a window in seconds, relative to its event. None if that is unknown, or if the
+        windows were not time-locked.
     around_events : bool
-        Whether the windows were, or may have been, tied to events.
+        Whether the windows are taken to be time-locked to events.
     electrodes : tuple of str
-        Every electrode, or pair, that any recording had.
+        Every electrode or bipolar pair that occurred in any recording.
     projected : bool | None
-        Whether projectors, other than the average reference, had been applied; None if only to
-        some recordings, or if that is unknown.
+        Whether projectors other than the average reference had been applied. None if that is
+        unknown, or differed between recordings.
     trimmed : bool
-        Whether what was left after the last whole patch was dropped, as in models of 0.1.0.
+        Whether the samples after a window's last whole patch are dropped. By default they are kept,
+        and the last patch is padded.
+
+    See Also
+    --------
+    mne_luna.LunaClassifier
+    mne_luna.LunaTransformer
+
+    Examples
+    --------
+    >>> conditions = mne_luna.LunaTransformer("mini").fit(epochs).conditions_
+    >>> conditions.duration, conditions.reference
+    (2.0, 'recorded')
     """
 
     passband: Band
@@ -123,12 +139,12 @@ class Conditions:
 
     @property
     def n_patches(self) -> int:
-        """The patches in a window."""
+        """The number of patches in a window."""
         return count_patches(self.n_recorded / SFREQ)
 
     @property
     def n_recorded(self) -> int:
-        """The samples of a prepared window that are not filling."""
+        """The number of samples in a window at 256 Hz, without padding."""
         n_samples = round(self.duration * SFREQ)
         return n_samples - self.trimmed * remainder(self.duration)
 

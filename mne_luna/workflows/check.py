@@ -27,18 +27,28 @@ MAX_DEVICE_ERROR = 1e-3
 
 @dataclass(frozen=True, repr=False)
 class Check:
-    """What :func:`check` found. Print it for a verdict.
+    """The result of :func:`check`. Print it for a verdict.
 
     Attributes
     ----------
     n_windows : int
-        The windows that were tried.
+        The number of windows that were tested.
     masked_loss, zero_loss : float
-        The model's error on hidden patches, and the error of predicting zero for them.
+        The network's error on hidden patches, and for comparison the error of predicting zero.
     device : str
-        Where the model ran.
+        Where the network ran.
     device_error : float
-        The median relative difference of its latents there from those of plain torch on the CPU.
+        The median relative difference between its embeddings there and those of PyTorch on the CPU.
+
+    See Also
+    --------
+    mne_luna.check
+
+    Examples
+    --------
+    >>> result = mne_luna.check(epochs[:4], "mini", device="cpu")
+    >>> result.n_windows, result.device
+    (4, 'cpu')
     """
 
     n_windows: int
@@ -49,7 +59,7 @@ class Check:
 
     @property
     def passed(self) -> bool:
-        """Whether the model beats zero, and the device agrees with the CPU."""
+        """Whether the network does clearly better than predicting zero, and agrees with the CPU."""
         return self._fills_in and self.device_error < MAX_DEVICE_ERROR
 
     @property
@@ -85,17 +95,31 @@ def check(
     device: str | torch.device = "auto",
     verbose: bool | str | int | None = None,
 ) -> Check:
-    """Test a pretrained model, and the device that runs it, on the start of a recording.
+    """Check that a pretrained network and the device that runs it work on your EEG.
+
+    Half of the patches in the first 32 windows are hidden, and the network should predict them
+    better than zero would. Its embeddings are also compared with those of PyTorch on the CPU.
 
     Parameters
     ----------
     inst : mne.io.Raw | mne.Epochs | path-like
-        The EEG, or its file. Of a folder, the first recording is taken.
+        The EEG, or its file. If you pass a folder, its first recording is used.
 
     Returns
     -------
     check : Check
-        The figures, and whether they ``passed``.
+        The measurements, and whether they ``passed``. Print it for a verdict.
+
+    See Also
+    --------
+    mne_luna.Check
+    mne_luna.reconstruct
+    mne_luna.sys_info
+
+    Examples
+    --------
+    >>> print(mne_luna.check("recordings/s1.edf", "mini"))
+    With half of the patches hidden in 4 windows, ...
     """
     options, runner = Windowing(picks, montage, reference, trim=True), Runner(model, device)
     inst = read_first(inst) if isinstance(inst, str | os.PathLike) else inst

@@ -69,25 +69,39 @@ def embed_files(
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
 ) -> Path:
-    """Embed recordings into a folder, doing only what is new or has changed.
+    """Compute the embeddings of many recordings, and save them in a folder.
 
-    Recordings that cannot be used are skipped, and listed in ``out``. Under ``torchrun`` the
-    recordings are shared among the ranks.
+    A second call processes only recordings that are new or have changed. Unusable recordings are
+    skipped, and listed in ``skipped.tsv``. Under ``torchrun``, the processes share the recordings.
 
     Parameters
     ----------
     events : str | list of str | None
-        Cut epochs around the events with these names, in place of regular windows. They are
-        from events.tsv, or else the file's annotations and trigger codes.
+        Cut epochs around the events with these names, instead of regular windows. Events are read
+        from events.tsv, or else from the file's annotations and trigger codes.
     tmin, tmax : float | None
-        The times of those epochs, in seconds from the event; ``tmin`` is 0 by default.
+        The start and end of the epochs in seconds, relative to the event. ``events`` needs
+        ``tmax``; ``tmin`` is 0 by default.
     report : bool
-        Whether to write ``report.html``, with the outliers, the channels, the queries and the map.
+        Whether to write ``report.html``, which shows outliers, channel positions, query maps and a
+        plot of the embeddings.
 
     Returns
     -------
     out : Path
-        The folder, for :func:`read_embeddings`.
+        The folder. Read it with :func:`read_embeddings`.
+
+    See Also
+    --------
+    mne_luna.read_embeddings
+    mne_luna.embed
+    mne_luna.inspect_files
+
+    Examples
+    --------
+    >>> folder = mne_luna.embed_files("recordings", "embeddings", "mini")
+    >>> len(mne_luna.read_embeddings(folder).select(file="s1.edf"))
+    4
     """
     span = check_span(tmin, tmax)
     if (events is None) != (span is None) or (span and (window or step)):

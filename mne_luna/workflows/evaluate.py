@@ -32,34 +32,44 @@ def evaluate(
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
 ) -> Evaluation:
-    """Cross-validate a decoder by subject, beside each of its sets of features alone.
+    """Cross-validate a decoder across subjects, and compare it with each feature set alone.
 
-    It says what LUNA added to the standard features, scores by subject if the label is a
-    subject's, and warns if the set-up of the recordings gives the label away.
+    The result says how much LUNA added to the standard features. If each subject has a single
+    label, such as a diagnosis, subjects are scored as well as trials. It warns if the recording
+    set-up alone predicts the label.
 
     Parameters
     ----------
     estimator : LunaClassifier | LunaRegressor
-        The settings to score. It is not fitted or changed.
-    y : array-like, shape (n,)
+        The decoder to evaluate. It need not be fitted, and is not modified.
+    y : array-like, shape (n_trials,)
         The class or the value of each trial.
-    groups : array-like, shape (n,) | str | None
-        Whose each trial is, or the column of the metadata that says so; by default, the subjects
-        in ``info["subject_info"]``. One Epochs without any is taken for one subject's, and is
-        split in time.
+    groups : array-like, shape (n_trials,) | str | None
+        The subject of each trial, or the name of the metadata column that holds it. By default, it
+        is read from ``info["subject_info"]``. A single Epochs object without subjects is treated as
+        one subject, and is split in time.
     folds : int
-        The number of folds.
+        The number of cross-validation folds.
     report : path-like | None
-        Where to write an HTML report.
+        The name of an ``.html`` file to write a report to.
 
     Returns
     -------
     evaluation : Evaluation
         The scores and the predictions. Print it for a table.
 
+    See Also
+    --------
+    mne_luna.Evaluation
+    mne_luna.finetune
+    mne_luna.explain
+
     Examples
     --------
-    >>> print(mne_luna.evaluate(LunaClassifier("mini"), epochs, y, subjects))  # doctest: +SKIP
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True)
+    >>> result = mne_luna.evaluate(clf, epochs, y, groups=subjects, folds=3)
+    >>> np.unique(result.fold).tolist()
+    [1, 2, 3]
     """
     if not isinstance(estimator, SupervisedEstimator):
         raise TypeError(

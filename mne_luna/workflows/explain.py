@@ -42,39 +42,50 @@ def explain(
     seed: int = 0,
     verbose: bool | str | int | None = None,
 ) -> Explanation:
-    """Measure how much a decoder's answer follows each channel, time and frequency band.
+    """Measure how much a decoder relies on each channel, time segment and frequency band.
 
-    Two trials with different labels each lend one such part to a third trial. The part's importance
-    is how far the decoder's two answers then differ, in the direction of those labels.
+    One part of a trial, such as a channel, is replaced twice: with that part from each of two
+    trials that have different labels. The part's importance is how far the two predictions differ
+    in the direction of those labels, averaged over many such pairs.
 
     Parameters
     ----------
     estimator : LunaClassifier | LunaRegressor | sklearn.pipeline.Pipeline
-        A fitted decoder; a pipeline must begin with a :class:`LunaTransformer`. It is not changed.
-    X : mne.Epochs | list of mne.Epochs | array, shape (n, channels, samples)
-        Trials that it was not fitted on. It would know its own by heart, so if they are among
-        these, a copy is fitted on each of five folds and explained on the trials left out.
-    y : array-like, shape (n,) or (n, outputs)
-        The true label of each trial.
-    groups : array-like, shape (n,) | str | None
-        Whose each trial is, as in ``fit``. From eight subjects on, the intervals are over them.
+        A fitted decoder, which is not modified. A pipeline must begin with a
+        :class:`LunaTransformer`.
+    X : mne.Epochs | list of mne.Epochs | array, shape (n_trials, n_channels, n_times)
+        Trials that the decoder was not fitted on. If it was fitted on any of them, copies of it are
+        cross-validated in up to five folds, and explained on the held-out trials.
+    groups : array-like, shape (n_trials,) | str | None
+        The subject of each trial, as in ``fit``. The confidence intervals are over subjects if
+        there are at least eight or each has a single label, and otherwise over pairs of trials.
     n_pairs : int
-        The most pairs of trials to try. More give narrower intervals, and take longer.
+        The maximum number of pairs of trials. More pairs give narrower intervals, and take longer.
     n_times : int
         The number of time segments.
     bands : list of float | None
-        The edges of the bands in Hz; by default 4, 8, 13, 20, 30 and 45, within the passband.
+        The edges of the frequency bands in Hz. By default, the passband is divided at 4, 8, 13, 20,
+        30 and 45 Hz.
     seed : int
-        Sets the choice of trials.
+        The random seed for the choice of trials.
 
     Returns
     -------
     explanation : Explanation
         The importances with their intervals. Print it, or call its ``plot`` method.
 
+    See Also
+    --------
+    mne_luna.Explanation
+    mne_luna.viz.plot_explanation
+    mne_luna.evaluate
+
     Examples
     --------
-    >>> mne_luna.explain(clf, test_epochs, y_test).plot()  # doctest: +SKIP
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True).fit(epochs[:40], y[:40])
+    >>> found = mne_luna.explain(clf, epochs[40:], y[40:], n_pairs=4)
+    >>> found.unit, found.channels.values.shape
+    ('log odds', (8,))
     """
     check_count("seed", seed, least=0)
     estimator = getattr(estimator, "best_estimator_", estimator)

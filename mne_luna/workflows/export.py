@@ -54,36 +54,44 @@ def export(
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
 ) -> Path:
-    """Write an ONNX file that turns samples as recorded into predictions or embeddings.
+    """Export a fitted estimator or a pretrained network as an ONNX file.
 
-    The file holds the preprocessing, and runs with ONNX Runtime alone. It takes float32
-    ``samples`` of shape (windows, channels, samples), with all channels of ``info`` in their order,
-    and treats each window as ``predict_proba`` and :func:`embed` treat an epoch.
+    The file includes the preprocessing, and needs only ONNX Runtime to run. Its input, ``samples``,
+    is a float32 array of shape (n_windows, n_channels, n_times) with all channels of ``info`` in
+    order. Each window is treated as ``predict_proba`` and :func:`embed` treat an epoch.
 
     Parameters
     ----------
     model : estimator | str | path-like | Luna
-        A fitted estimator or its file, which give predictions; or an encoder as in
-        :func:`load_model`, which gives embeddings. Only that takes ``reference`` and ``pool``.
+        A fitted estimator or its file, to export its predictions or features. Or a pretrained
+        network as in :func:`load_model`, to export embeddings. ``reference`` and ``pool`` apply
+        only to the latter.
     fname : path-like
         The file to write.
     info : mne.Info | mne.io.Raw | mne.Epochs | path-like | None
-        The channels and sampling rate of the samples to come, and what has been done to them; or
-        data like them. By default, the estimator's own ``info``.
+        The channels, sampling rate and earlier preprocessing of the data that the file will
+        receive, or a recording of the same kind. By default, the estimator's own ``info``.
     window : float | None
-        The seconds of samples in a window. By default those that the estimator was fitted on, or 5
-        for an encoder.
+        The length of a window in seconds. The default is that of the estimator's training data, or
+        5 for a pretrained network.
     highpass : float | None
-        The frequency at which the samples will have been high-passed, if ``info`` does not say it.
+        The cutoff in Hz of a high-pass filter that you will apply before cutting the windows, if
+        ``info`` does not record it.
 
     Returns
     -------
     path : Path
-        The file, whose outputs have been checked against ours.
+        The file. Its outputs have been checked against those of mne-luna.
+
+    See Also
+    --------
+    mne_luna.LunaClassifier.save
+    mne_luna.stream
 
     Examples
     --------
-    >>> mne_luna.export(clf, "stages.onnx", info=epochs.info)  # doctest: +SKIP
+    >>> mne_luna.export("mini", "encoder.onnx", info=raw.info, window=2).name
+    'encoder.onnx'
     """
     path = Path(fname).expanduser()
     check_can_write(path, overwrite=overwrite)

@@ -100,34 +100,38 @@ def finetune(
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
 ) -> Evaluation:
-    """Fit a decoder on labelled recordings, and score it on other subjects.
+    """Fit a decoder on labelled recordings, and score it on held-out subjects.
 
-    It is the decoder of :class:`LunaClassifier`, with the scores of :func:`evaluate`. Under
-    ``torchrun`` the same call trains on several GPUs or machines.
+    This fits a :class:`LunaClassifier` or :class:`LunaRegressor` on files, scores it as
+    :func:`evaluate` does, and writes the model, its predictions and a report to ``out``. Under
+    ``torchrun``, the same call trains on several GPUs or machines.
 
     Parameters
     ----------
     target : str
-        A column of ``labels``, events.tsv or participants.tsv; "task" or "session"; or
-        "annotations" for the names of the events. If both BIDS tables have the column, write
+        What to decode: a column of ``labels``, events.tsv or participants.tsv; "annotations" for
+        the names of the events; or "task" or "session". If both BIDS tables have the column, write
         "events:NAME" or "participants:NAME".
     classes : list | dict | None
-        The values to use, or for each class's name its value or a list of them. By default,
-        every value is a class.
+        The values of the target to use as classes; by default, all. A dict renames or merges them,
+        as in ``{"wake": "W", "deep": ["N3", "N4"]}``.
     kind : "classification" | "regression" | None
-        By default regression if the values are numbers, unless they are a few recurring codes.
+        The kind of target. By default, it is inferred from the values. You must give it for a few
+        recurring whole numbers, which could be either codes or measurements.
     background : str | None
-        A class for the time outside all labelled events.
+        The name of an extra class for the time outside all labelled events.
     tmin, tmax : float | None
-        Cut an epoch around each event, in seconds. Events without a duration need them.
+        The start and end of an epoch around each event, in seconds. ``tmin`` is 0 by default.
+        Events without a duration need ``tmax``.
     window : float | None
-        Otherwise, the seconds in each window of a recording or of a long event; by default 5,
-        or the events' usual length if that is less.
+        Without ``tmax``, the length in seconds of the windows that recordings or long events are
+        cut into. The default is 5, or the typical duration of the events if that is shorter.
     pool : "auto" | "mean" | int
-        The time segments of LUNA's output that are read, as for :class:`LunaClassifier`.
+        The number of time segments of LUNA's output to decode from, as in :class:`LunaClassifier`.
     folds : int | None
-        Cross-validate in so many folds, then fit the saved model on everyone. By default, the
-        test set is that of ``labels`` or ``splits``, or else a fifth of the subjects.
+        Cross-validate in this many folds, and then fit the saved model on all subjects. By default
+        there is one test set: that given in ``labels`` or ``splits``, or else a fifth of the
+        subjects.
     splits : path-like | None
         A table with the columns ``participant_id`` and ``split`` (train, validation or test).
 
@@ -135,6 +139,21 @@ def finetune(
     -------
     evaluation : Evaluation
         The metrics, and the paths of the model and the report. Print it for a table.
+
+    See Also
+    --------
+    mne_luna.predict
+    mne_luna.evaluate
+    mne_luna.LunaClassifier
+    mne_luna.inspect_files
+
+    Examples
+    --------
+    >>> result = mne_luna.finetune(
+    ...     "recordings", "run", labels="labels.csv", target="group", model="mini", frozen=True
+    ... )
+    >>> result.metrics["classes"], result.model.name
+    (['control', 'patient'], 'model.safetensors')
     """
     given = locals()
     options, labelling = options_in(given, FinetuningOptions), options_in(given, Labelling)

@@ -28,19 +28,29 @@ class LayoutSummary:
 
 @dataclass(repr=False)
 class Inventory:
-    """What :func:`inspect_files` found. Print it for a report.
+    """The result of :func:`inspect_files`. Print it for a summary.
 
     Attributes
     ----------
     recordings : dict
-        The hours of windows in each usable recording, by its path.
+        The hours of EEG that would be used from each usable recording, by its path.
     layouts : list
-        For each set of channels: ``ch_names``, the channels ``left_out`` with reasons,
+        An entry for each distinct set of channels, with the attributes ``ch_names``, ``left_out``,
         ``sfreqs``, ``n_recordings`` and ``hours``.
     notes : dict
         The warnings about each recording that has any.
     skipped : dict
-        Why each other recording would be skipped.
+        The reason why each unusable recording would be skipped.
+
+    See Also
+    --------
+    mne_luna.inspect_files
+
+    Examples
+    --------
+    >>> inventory = mne_luna.inspect_files("recordings")
+    >>> inventory.layouts[0].n_recordings, inventory.skipped
+    (6, {})
     """
 
     recordings: dict[str, float]
@@ -91,14 +101,25 @@ def inspect_files(
     n_jobs: int | None = None,
     verbose: bool | str | int | None = None,
 ) -> Inventory:
-    """List the recordings, hours and layouts that :func:`pretrain` would use, and the rest.
+    """Summarise a set of recordings: their hours, their channels, and which are unusable.
 
-    Only headers, sidecars and each file's last second are read, so windows that hold NaN or
-    are flat still count.
+    It shows what :func:`pretrain` would use. Only the headers, the sidecar files and the last
+    second of each recording are read, so the hours include windows that are flat or contain NaN.
 
     Returns
     -------
     inventory : Inventory
+        What was found. Print it for a summary.
+
+    See Also
+    --------
+    mne_luna.Inventory
+    mne_luna.resolve_channels
+
+    Examples
+    --------
+    >>> print(mne_luna.inspect_files("recordings"))
+    6 usable recordings, 0.03 hours, ...
     """
     selection = Selection(data, (subjects, sessions, tasks, acquisitions, runs), labels, n_jobs)
     plans = plan_by_root(selection, Windowing(picks, montage, reference, window), per_root)

@@ -56,28 +56,44 @@ def predict(
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
 ) -> Path:
-    """Write a fitted model's predictions along each recording, as a table like events.tsv.
+    """Apply a fitted decoder to many recordings, and save a table of predictions for each.
 
-    As with :func:`embed_files`, only what is new or has changed is done, unusable recordings
-    are listed in ``out``, and ``torchrun`` shares the recordings among its ranks.
+    The tables have the format of a BIDS events.tsv. A second call processes only recordings that
+    are new or have changed. Unusable recordings are skipped, and listed in ``skipped.tsv``. Under
+    ``torchrun``, the processes share the recordings.
 
     Parameters
     ----------
     model : path-like | LunaClassifier | LunaRegressor
-        A fitted estimator, or its file, as from :func:`finetune`.
+        A fitted estimator or its file, such as the ``model.safetensors`` from :func:`finetune`.
     picks, montage : object
-        As for :func:`resolve_channels`; by default, those that the model was trained with.
+        The channels and their positions, as in :func:`embed`. By default, the settings that the
+        decoder was trained with.
     events : str | list of str | None
-        Predict at the events with these names, from events.tsv or else from the file. For a
-        model trained around events, these are by default the names that it was trained on.
+        Predict at the events with these names, read from events.tsv or else from the file. By
+        default, a decoder that was trained on time-locked epochs uses the event names of its
+        training data, and any other uses regular windows.
     event_column : str | None
-        The column of events.tsv with the names; by default the training one, or with
-        ``events``, trial_type or else value.
+        The column of events.tsv that holds the event names. By default, the one used in training;
+        or if you pass ``events``, ``trial_type`` or else ``value``.
 
     Returns
     -------
     out : Path
         The folder, with a ``*_desc-luna_events.tsv`` for each recording.
+
+    See Also
+    --------
+    mne_luna.finetune
+    mne_luna.LunaClassifier.annotate
+    mne_luna.read_estimator
+
+    Examples
+    --------
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True).fit(epochs, y)
+    >>> folder = mne_luna.predict(clf, "recordings/s1.edf", "predictions")
+    >>> (folder / "s1_desc-luna_events.tsv").read_text().split()[:3]
+    ['onset', 'duration', 'trial_type']
     """
     selection = Selection(data, (subjects, sessions, tasks, acquisitions, runs))
     results = Results(selection, out, SUFFIX, overwrite)

@@ -93,56 +93,79 @@ def pretrain(
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
 ) -> Path | None:
-    """Pretrain LUNA, without labels, on whatever EEG some recordings hold.
+    """Pretrain LUNA on your own recordings, without labels.
 
-    Recordings that cannot be used are skipped, and listed in ``out``. Under ``torchrun``
-    the same call trains on several GPUs or machines.
+    Unusable recordings are skipped, and listed in ``skipped.tsv``. Under ``torchrun``, the same
+    call trains on several GPUs or machines.
 
     Parameters
     ----------
     prepare_only : bool
-        Whether to fill the cache and stop.
+        Whether to only preprocess the recordings into the cache, without training.
     size : "mini" | "base" | "large" | "huge" | LunaConfig | None
-        The network to train from scratch; base unless ``init`` is given.
+        The size of a new network to train from random weights. The default is "base", unless
+        ``init`` is given.
     init : str | path-like | Luna | None
-        A model to go on from, as in :func:`load_model`. It is not changed.
+        A pretrained network to start from instead, as in :func:`load_model`. It is not modified.
     objective : "spectral" | "paper" | None
-        "spectral" teaches each channel's spectra, relative size, coupling and waveform, and gives
-        the network profiles to read. "paper" only fills in hidden patches. By default "spectral",
-        or that of the run that is resumed.
+        What the network learns to predict. "spectral" uses each channel's spectrum, relative
+        amplitude, coupling and waveform, and turns on ``profiles`` (see :class:`LunaConfig`).
+        "paper" only fills in hidden patches. The default is "spectral", or the objective of the run
+        that is resumed.
     probe : str | dict | None
-        A ``target`` of :func:`finetune` in the same recordings, which a linear model decodes from
-        the frozen network at each validation. A dict may also have its ``classes``, ``kind``,
-        ``background``, ``tmin``, ``tmax`` and ``window``. The score is only logged.
+        A label to monitor progress with, given like the ``target`` of :func:`finetune`. A linear
+        model decodes it from the embeddings at each validation. The score is logged, and does not
+        affect training. A dict holds ``target`` and any of ``classes``, ``kind``, ``background``,
+        ``tmin``, ``tmax`` and ``window``.
     max_steps, max_passes : int | float | None
-        The length of the run, whichever is less; 60 passes if no limit is given.
+        The length of the run in training steps, or in passes over the data. If both are given, the
+        shorter applies. With no limit at all, the run lasts 60 passes.
     max_minutes : float | None
-        Alone, the length of the run. With one of the above, the time after which this call
-        saves and stops, to be resumed.
+        The length of the run in minutes. With ``max_steps`` or ``max_passes``, it is instead the
+        time after which this call saves and stops, so that you can resume later.
     accumulate : int
-        Batches in a step, on each rank.
+        The number of batches that each process adds up for one training step.
     learning_rate : float | None
-        The peak learning rate; by default 5e-4 from scratch, and 1e-4 with ``init``.
+        The peak learning rate. The default is 5e-4 for a new network, and 1e-4 with ``init``.
     optimizer : "adamw" | "muon"
-        The paper's AdamW; or Muon for the weight matrices, which needs fewer steps.
+        "adamw" is the paper's optimiser. "muon" uses Muon for the weight matrices, and needs fewer
+        steps.
     warmup : float
-        The share of the run over which the learning rate rises.
+        The fraction of the run during which the learning rate rises to its peak.
     dropout : float
-        The dropout of the stage that unifies the channels.
+        The dropout probability in the layers that combine the channels.
     min_seconds : float | None
-        Train on random crops of the windows, at least so long.
+        Train on random crops of the windows that last at least this many seconds. None uses whole
+        windows.
     bipolar : float
-        The share of windows that are turned into random bipolar derivations.
+        The fraction of windows that are converted to random bipolar derivations.
     balance : bool
-        Whether each root or folder counts by the square root of its length, and not by its length.
+        Whether to weight each dataset in ``data`` by the square root of its duration, so that large
+        ones dominate less.
     validate_every : int | None
-        Steps between validations, at which the state is saved too; by default one pass,
-        but from 100 to 1,000 steps.
+        The number of steps between validations, at which the run is also saved. The default is one
+        pass over the data, but at least 100 and at most 1,000 steps.
 
     Returns
     -------
     path : Path | None
-        The best weights, for ``embed(model=path)``; None with ``prepare_only``.
+        The file with the best weights, which you can pass as ``model`` to other functions. None if
+        ``prepare_only=True``.
+
+    See Also
+    --------
+    mne_luna.inspect_files
+    mne_luna.finetune
+    mne_luna.viz.plot_training
+
+    Examples
+    --------
+    Adapt the bundled model to some recordings. A real run needs far more steps:
+
+    >>> path = mne_luna.pretrain(
+    ...     "recordings", "run", labels="labels.csv", init="mini", max_steps=2, batch_size=4
+    ... )
+    >>> emb = mne_luna.embed(raw, model=path)
     """
     if learning_rate is None:
         learning_rate = SCRATCH_LEARNING_RATE if init is None else CONTINUED_LEARNING_RATE

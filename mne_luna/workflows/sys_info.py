@@ -15,12 +15,21 @@ from ..utils.logs import as_text
 
 
 def sys_info(fid: TextIO | None = None) -> None:
-    """Print the versions, the processor, the GPUs and the weights at hand.
+    """Print the software versions, the hardware and the installed weights, for a bug report.
 
     Parameters
     ----------
     fid : file-like | None
         Where to print; by default, the standard output.
+
+    See Also
+    --------
+    mne_luna.check
+
+    Examples
+    --------
+    >>> mne_luna.sys_info()
+    platform ...
     """
     name = torch.cpu.get_capabilities().get("cpu_name", platform.machine())
     abilities = [torch.backends.cpu.get_cpu_capability(), *filter(has_arithmetic, REDUCED)]

@@ -56,7 +56,13 @@ class LunaEstimator(BaseEstimator):
 
     @fill_doc
     def save(self, fname: PathLike, *, overwrite: bool = False) -> None:
-        """Write one safetensors file that :func:`mne_luna.read_estimator` reads."""
+        """Save the fitted estimator as one ``.safetensors`` file.
+
+        See Also
+        --------
+        mne_luna.read_estimator
+        mne_luna.export
+        """
         check_is_fitted(self)
         network, params, fitted = self._stored()
         params |= {name: getattr(self, name) for name in _PLAIN}

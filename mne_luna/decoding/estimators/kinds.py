@@ -27,24 +27,50 @@ from .transformer import LunaTransformer
 
 @fill_doc
 class LunaClassifier(ClassifierMixin, SupervisedEstimator):
-    """Tell classes apart from LUNA and standard features: two, several, or several labels at once.
+    """Classify EEG trials from LUNA embeddings combined with standard features.
 
-    ``y`` has numbers or strings, or a column of zeros and ones for each label.
+    ``y`` holds the class of each trial, as numbers or strings. If a trial can have several labels
+    at once, give ``y`` a column of zeros and ones for each label.
 
     Attributes
     ----------
     weights_ : dict
-        How much each set of features counts in the answer, as shares that add up to 1.
+        The share of each feature set in the prediction. The shares sum to 1.
     model_ : Luna
-        The fitted network, whose outputs are those of LUNA alone.
+        The fitted network. Its outputs do not include the standard features.
     tuned_ : bool
-        Whether fine-tuning helped on held-out data, so that the network has been changed.
+        Whether the network was fine-tuned. Fine-tuning is kept only if it helps on held-out data.
     conditions_ : Conditions
-        What the training data were like; later data are made to match, or refused.
-    training_, validation_ : array of bool, shape (n,)
-        The trials that were trained on, and those held out for early stopping. They are not saved.
+        The passband, reference and timing of the training data. New data are preprocessed to match,
+        or refused if they cannot be.
+    training_, validation_ : array of bool, shape (n_trials,)
+        Which trials were in the training set, and which in the validation set. Not saved to file.
     log_ : structured array | None
-        Each step's losses, if any, for :func:`mne_luna.viz.plot_training`. It is not saved.
+        The losses during fine-tuning, for :func:`mne_luna.viz.plot_training`, or None if it was not
+        tried. Not saved to file.
+
+    See Also
+    --------
+    mne_luna.LunaRegressor
+    mne_luna.LunaTransformer
+    mne_luna.evaluate
+    mne_luna.finetune
+
+    Examples
+    --------
+    Fit on five subjects, and predict the trials of the sixth:
+
+    >>> train = subjects != 6
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True)
+    >>> clf = clf.fit(epochs[train], y[train], groups=subjects[train])
+    >>> clf.classes_.tolist()
+    ['rest', 'task']
+    >>> clf.predict_proba(epochs[~train]).shape
+    (10, 2)
+
+    Mark the predictions in a continuous recording:
+
+    >>> raw = raw.set_annotations(clf.annotate(raw))
     """
 
     @property
@@ -57,23 +83,36 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
 
     @fill_doc
     def predict_proba(self, X: Any, groups: Any = None) -> np.ndarray:
-        """Return probabilities; with balanced weights, as if all classes were equally common.
+        """Predict the probability of each class.
+
+        With ``class_weight="balanced"``, the probabilities assume that all classes are equally
+        common.
 
         Returns
         -------
-        probabilities : array, shape (n, classes)
+        probabilities : array, shape (n_trials, n_classes)
+            The columns are in the order of ``classes_``.
+
+        See Also
+        --------
+        mne_luna.LunaClassifier.predict
+        mne_luna.viz.plot_roc
         """
         outputs = self._outputs(X, groups)
         return self.predictor_.targets.decode(outputs)
 
     @fill_doc
     def decision_function(self, X: Any, groups: Any = None) -> np.ndarray:
-        """Return the logits.
+        """Compute the score (logit) of each class.
 
         Returns
         -------
-        logits : array, shape (n, classes)
-            For two classes (n,), the log odds of the second.
+        logits : array, shape (n_trials, n_classes) or (n_trials,)
+            The scores. For two classes, only the log odds of the second class.
+
+        See Also
+        --------
+        mne_luna.LunaClassifier.predict_proba
         """
         outputs = self._outputs(X, groups).astype(float)
         is_binary = self.predictor_.targets.kind == "classes" and outputs.shape[1] == 2
@@ -81,12 +120,17 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
 
     @fill_doc
     def predict(self, X: Any, groups: Any = None) -> np.ndarray:
-        """Return the likeliest class of each trial.
+        """Predict the most probable class of each trial.
 
         Returns
         -------
-        y : array, shape (n,)
-            With several labels (n, labels), zeros and ones.
+        y : array, shape (n_trials,) or (n_trials, n_labels)
+            The classes, or zeros and ones if a trial can have several labels.
+
+        See Also
+        --------
+        mne_luna.LunaClassifier.predict_proba
+        mne_luna.LunaClassifier.annotate
         """
         outputs = self._outputs(X, groups)
         if self.predictor_.targets.kind == "labels":
@@ -118,18 +162,37 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
 
 @fill_doc
 class LunaRegressor(RegressorMixin, SupervisedEstimator):
-    """Predict a number, such as an age, or several, from LUNA and standard features.
+    """Predict a number, such as age, from LUNA embeddings combined with standard features.
 
-    It has the attributes of :class:`LunaClassifier`, but for ``classes_``.
+    ``y`` holds one number for each trial, or a row of several. The fitted attributes are those of
+    :class:`LunaClassifier`, except ``classes_``.
+
+    See Also
+    --------
+    mne_luna.LunaClassifier
+    mne_luna.evaluate
+    mne_luna.finetune
+
+    Examples
+    --------
+    >>> workload = np.where(y == "task", 7.5, 2.0)
+    >>> reg = mne_luna.LunaRegressor("mini", frozen=True).fit(epochs[:50], workload[:50])
+    >>> reg.predict(epochs[50:]).shape
+    (10,)
     """
 
     @fill_doc
     def predict(self, X: Any, groups: Any = None) -> np.ndarray:
-        """Return the value of each trial, in the units of ``y``.
+        """Predict the value of each trial.
 
         Returns
         -------
-        y : array, shape (n,) or (n, outputs)
+        y : array, shape (n_trials,) or (n_trials, n_outputs)
+            The values, in the units of the training labels.
+
+        See Also
+        --------
+        mne_luna.LunaRegressor.annotate
         """
         outputs = self._outputs(X, groups)
         values = self.predictor_.targets.decode(outputs)
@@ -160,13 +223,26 @@ def as_estimator(predictor: Predictor, **params: Any) -> LunaClassifier | LunaRe
 
 @fill_doc
 def read_estimator(fname: PathLike) -> LunaClassifier | LunaRegressor | LunaTransformer:
-    """Read a fitted estimator that its ``save`` method, or :func:`finetune`, wrote.
+    """Read a fitted estimator that was written by its ``save`` method or by :func:`finetune`.
 
     Returns
     -------
     estimator : LunaClassifier | LunaRegressor | LunaTransformer
-        Ready to predict. If the model that it started from is not at hand, its ``model`` is its
-        own network.
+        The estimator, ready for use. If it was fitted from a model file that no longer exists, its
+        ``model`` parameter is set to its own fitted network.
+
+    See Also
+    --------
+    mne_luna.LunaClassifier.save
+    mne_luna.predict
+    mne_luna.load_model
+
+    Examples
+    --------
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True).fit(epochs, y)
+    >>> clf.save("decoder.safetensors")
+    >>> mne_luna.read_estimator("decoder.safetensors").classes_.tolist()
+    ['rest', 'task']
     """
     path = Path(fname).expanduser()
     if not path.is_file():

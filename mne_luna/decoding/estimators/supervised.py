@@ -51,16 +51,18 @@ class SupervisedEstimator(LunaEstimator):
     Parameters
     ----------
     groups : str | None
-        The column of the Epochs' metadata that tells whose each trial is, so that all settings are
-        judged on other subjects. ``cross_val_score`` does not pass its own groups on.
+        The column of the Epochs' metadata that holds each trial's subject, so that fitting
+        validates on held-out subjects. Set it for ``cross_val_score``, which does not pass its own
+        ``groups`` on to ``fit``.
     pool : "auto" | "mean" | int
-        The time segments of LUNA's output that are read, beside their mean. "auto" is up to 32 for
-        epochs around events, and 4 for others.
+        The number of time segments of LUNA's output to decode from, besides their mean. "auto" is
+        up to 32 for epochs that are time-locked to events, and 4 for others.
     class_weight : "balanced" | dict | None
-        Whether each class counts the same, however rare; or each class's weight, by default 1.
-        Regression ignores it.
+        "balanced" gives every class the same total weight, however rare it is. None gives every
+        trial the same weight. A dict gives the weight of each class, which is 1 if it is not
+        listed. Regression ignores it.
     random_state : int | numpy.random.RandomState | None
-        Sets the validation split, the heads' weights and the batches.
+        The random seed for the validation split, the initial weights and the training batches.
     """
 
     groups: str | None = None
@@ -89,7 +91,7 @@ class SupervisedEstimator(LunaEstimator):
 
     @property
     def weights_(self) -> dict[str, float]:
-        """How much each set of features counts in the answer."""
+        """The share of each feature set in the prediction."""
         check_is_fitted(self)
         combination = self.predictor_.combination
         return dict(combination.shares) if combination else {LUNA: 1.0}
@@ -101,18 +103,30 @@ class SupervisedEstimator(LunaEstimator):
 
     @fill_doc
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Fit a linear model on each set of features, fine-tune LUNA if that helps, and weigh them.
+        """Fit the decoder to labelled trials.
+
+        A linear model is fitted on each feature set, and their predictions are weighted and
+        combined. Unless ``frozen=True``, LUNA is also fine-tuned, and the result is kept if it does
+        better on the validation trials.
 
         Parameters
         ----------
-        y : array-like, shape (n,) or (n, outputs)
-            The label of each trial, in the order of ``X``.
-        groups : array-like, shape (n,) | str | None
-            Who each trial is of. A fifth of the groups judges fine-tuning. By default
-            they are the subjects in ``info["subject_info"]``; with none, the last fifth of each
-            class is held out. Trials that overlap a held one are not trained on.
-        sample_weight : array-like, shape (n,) | None
-            How much each trial counts. It multiplies ``class_weight``.
+        groups : array-like, shape (n_trials,) | str | None
+            The subject of each trial, or the name of the metadata column that holds it. By default,
+            it is read from ``info["subject_info"]``. A fifth of the subjects are held out for
+            validation. If no subjects are known, the last fifth of each class is held out. Trials
+            that overlap a held-out trial are not trained on.
+        sample_weight : array-like, shape (n_trials,) | None
+            The weight of each trial. It is multiplied by the weight of the trial's class.
+
+        Returns
+        -------
+        self : LunaClassifier | LunaRegressor
+            The fitted estimator.
+
+        See Also
+        --------
+        mne_luna.evaluate
         """
         with mne.use_log_level(self.verbose):
             splitter, options, runner, trials, labels, _ = self._prepare(
@@ -144,20 +158,28 @@ class SupervisedEstimator(LunaEstimator):
         step: float | None = None,
         reject_by_annotation: bool = True,
     ) -> mne.Annotations:
-        """Predict along a recording, which is filtered and referenced as the training data were.
+        """Predict along a continuous recording, and return the predictions as annotations.
+
+        The recording is filtered and referenced as the training data were.
 
         Parameters
         ----------
         raw : mne.io.Raw
-            The recording, from any montage.
+            The recording. Its montage may differ from that of the training data.
         events : array, shape (n_events, 3) | None
-            MNE events to cut windows at. A model trained around events needs them.
+            The MNE events to predict at. Required if the training epochs were time-locked to
+            events. Otherwise, the default is to use regular windows.
 
         Returns
         -------
         annotations : mne.Annotations
-            One over each window, with the scores in its ``extras``; for ``raw.set_annotations``.
-            What could not be scored is described as "unscored".
+            An annotation for each window, with the probabilities or values in its ``extras``.
+            Windows that could not be scored are described as "unscored".
+
+        See Also
+        --------
+        mne_luna.predict
+        mne_luna.viz.plot_hypnogram
         """
         check_is_fitted(self)
         if not isinstance(raw, mne.io.BaseRaw):
@@ -187,20 +209,27 @@ class SupervisedEstimator(LunaEstimator):
         return mne.Annotations(starts, spans[rows, 1], texts, date, extras=extras)
 
     def stream(self, info: mne.Info, step: float = 0.1) -> Stream:
-        """Predict on live data, which is filtered and referenced as the training data were.
+        """Start predicting on live data.
+
+        The samples are filtered and referenced as the training data were. The estimator must have
+        been fitted without ``align`` and ``context``, on trials that are not time-locked to events.
 
         Parameters
         ----------
         info : mne.Info
-            The channels and sampling rate of the samples to come, and the filters that they have
-            had.
+            The channels and sampling rate of the incoming data, and any filters already applied.
         step : float
-            The seconds from one prediction to the next.
+            The time in seconds between predictions.
 
         Returns
         -------
         stream : Stream
-            Give it the samples with :meth:`Stream.push`.
+            Pass it the samples with :meth:`Stream.push`.
+
+        See Also
+        --------
+        mne_luna.Stream
+        mne_luna.stream
         """
         check_is_fitted(self)
         predictor, runner = self.predictor_, self._runner(self.model_)

@@ -22,29 +22,62 @@ from .trials import Trials
 
 @fill_doc
 class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEstimator):
-    """LUNA's embeddings as a step of a scikit-learn pipeline. The network is not trained.
+    """Compute LUNA embeddings as a step of a scikit-learn pipeline.
 
-    Fitting only notes the passband, reference and times, which later data are made to match.
-    The features of recent trials are remembered, so cross-validation computes each once.
+    The network is not trained. Fitting only records the passband, reference and times of the
+    trials, so that later data can be made to match. The embeddings of recent preloaded trials are
+    cached, so cross-validation computes them only once.
 
     Parameters
     ----------
     pool : "auto" | "mean" | int
-        The number of time segments whose means are concatenated; "auto" is one for each patch,
-        up to 32 segments and 8,192 features. The mean over the whole epoch erases an ERP.
+        The number of time segments within which the embeddings are averaged. "auto" takes one for
+        each 156 ms patch, up to 32 segments and 8,192 features. "mean" averages over the whole
+        epoch, which erases the time course of an ERP.
 
     Attributes
     ----------
     conditions_ : Conditions
-        What the training data were like.
+        The passband, reference and timing of the training data.
     model_ : Luna
         The network.
     n_segments_ : int
         The number of time segments in the features.
+
+    See Also
+    --------
+    mne_luna.embed
+    mne_luna.LunaClassifier
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> luna = mne_luna.LunaTransformer("mini", pool="mean")
+    >>> pipeline = make_pipeline(luna, StandardScaler(), LogisticRegression(alpha=0.01))
+    >>> pipeline.fit(epochs[:50], y[:50]).predict(epochs[50:]).shape
+    (10,)
     """
 
+    @fill_doc
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Note what the trials in ``X`` are like; ``y`` is ignored."""
+        """Record the passband, reference and times of the trials.
+
+        Parameters
+        ----------
+        y : object
+            Ignored.
+
+        Returns
+        -------
+        self : LunaTransformer
+            The fitted transformer.
+
+        See Also
+        --------
+        mne_luna.LunaTransformer.transform
+        """
         with mne.use_log_level(self.verbose):
             conditions = self._survey(trials := Trials.of(X, self.info, self.tmin))
             self._seen = trials.signatures
@@ -54,11 +87,16 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
 
     @fill_doc
     def transform(self, X: Any) -> np.ndarray:
-        """Compute the features.
+        """Compute the embeddings of some trials.
 
         Returns
         -------
-        features : array, shape (n, segments * H)
+        features : array, shape (n_trials, n_segments * width)
+            The mean embedding of each time segment, one segment after another.
+
+        See Also
+        --------
+        mne_luna.embed
         """
         check_is_fitted(self)
         with mne.use_log_level(self.verbose):

@@ -14,6 +14,7 @@ from ...channels import Channels
 from ...dataset import WindowSet
 from ...model.config import SFREQ
 from ...utils.checks import check_count
+from ...utils.docs import fill_doc
 from ...utils.frames import import_pandas
 from ...utils.helpers import chunks
 from ...utils.logs import as_text, holding_log_level, progress_bar
@@ -38,17 +39,29 @@ Score = Callable[[Windows], np.ndarray]  # logits or values, in the order of the
 
 
 class Importance(NamedTuple):
-    """How much a decoder's answer follows each of some parts of the signal.
+    """The importance of each channel, time segment or frequency band to a decoder.
 
     Attributes
     ----------
-    parts : array, shape (n,) or (n, 2)
-        The names of the channels, or the edges of the time segments in s or of the bands in Hz.
-    values : array, shape (n,)
-        How far the answer moves towards a trial's label with that part of the trial: in log odds,
-        or in the units of ``y``.
-    intervals : array, shape (n, 2)
-        Their 95 % intervals, which hold for all channels, times and bands at once.
+    parts : array, shape (n_parts,) or (n_parts, 2)
+        The channel names, or the edges of the time segments in seconds or of the bands in Hz.
+    values : array, shape (n_parts,)
+        How far each part of a trial moves the prediction towards that trial's label, in log odds or
+        in the units of ``y``.
+    intervals : array, shape (n_parts, 2)
+        The 95 % confidence intervals, Bonferroni-corrected over all channels, times and bands.
+
+    See Also
+    --------
+    mne_luna.explain
+    mne_luna.Explanation
+
+    Examples
+    --------
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True).fit(epochs[:40], y[:40])
+    >>> found = mne_luna.explain(clf, epochs[40:], y[40:], n_pairs=2, bands=[4, 8, 13])
+    >>> found.bands.parts.tolist()
+    [[4.0, 8.0], [8.0, 13.0]]
     """
 
     parts: np.ndarray
@@ -58,18 +71,33 @@ class Importance(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """What :func:`explain` found. Print it for the parts that clearly count.
+    """The result of :func:`explain`.
+
+    Print it to list the channels, times and bands whose confidence interval is above zero.
 
     Attributes
     ----------
     channels, times, bands : Importance
         The importance of each channel, time segment and frequency band.
     layout : Channels
-        Where those channels are.
+        The positions of the channels.
     unit : str
-        That of the importances.
+        The unit of the importances.
     basis : str
-        What they were measured on, and what their intervals are over.
+        A sentence on how many trials were used, and what the intervals were computed over.
+
+    See Also
+    --------
+    mne_luna.explain
+    mne_luna.Importance
+    mne_luna.viz.plot_explanation
+
+    Examples
+    --------
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True).fit(epochs[:40], y[:40])
+    >>> found = mne_luna.explain(clf, epochs[40:], y[40:], n_pairs=2)
+    >>> found.to_data_frame().columns.tolist()
+    ['kind', 'part', 'importance', 'low', 'high']
     """
 
     channels: Importance
@@ -99,11 +127,32 @@ class Explanation:
         ]
 
     def to_data_frame(self) -> "pd.DataFrame":
-        """Return a table with a row for each channel, time segment and band."""
+        """Convert the importances to a table.
+
+        Returns
+        -------
+        frame : pandas.DataFrame
+            A row for each channel, time segment and band, with its importance and interval.
+
+        See Also
+        --------
+        mne_luna.Importance
+        """
         return import_pandas().DataFrame(self.rows(), columns=COLUMNS)
 
+    @fill_doc
     def plot(self, *, axes: "Sequence[Axes] | None" = None, show: bool = True) -> "Figure":
-        """Draw a topomap, a time course and a spectrum; see :func:`viz.plot_explanation`."""
+        """Plot the importances as a topomap, a time course and a spectrum.
+
+        Returns
+        -------
+        fig : matplotlib.figure.Figure
+            The figure.
+
+        See Also
+        --------
+        mne_luna.viz.plot_explanation
+        """
         return viz.plot_explanation(self, axes=axes, show=show)
 
 

@@ -30,23 +30,40 @@ Table = list[list[Any]]  # with its header
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evaluation:
-    """What :func:`evaluate` or :func:`finetune` found. Print it for the scores.
+    """The result of :func:`evaluate` or :func:`finetune`. Print it for a table of scores.
 
     Attributes
     ----------
     metrics : dict
-        The content of ``metrics.json``. ``metrics["windows"]["combined"]["auroc"]``, for example,
-        has a ``value`` and an ``interval``.
+        All scores, as :func:`finetune` writes them to ``metrics.json``. For example,
+        ``metrics["windows"]["combined"]["auroc"]`` has a ``value`` and a 95 % ``interval``.
     model : Path | None
-        From :func:`finetune`, the fitted model, for :func:`read_estimator` and :func:`predict`.
+        After :func:`finetune`, the file of the fitted decoder, for :func:`read_estimator` and
+        :func:`predict`.
     report : Path | None
         The HTML report, if one was written.
-    fold : array, shape (n,)
-        The fold in which each trial or window was tested, from 1; or 0 if it was not.
+    fold : array, shape (n_windows,)
+        The fold in which each trial or window was tested, counted from 1, or 0 if it was not
+        tested.
     predicted : dict
-        For each method, its (n, classes) probabilities or (n, 1) values for them.
+        The held-out predictions of each method in the table: probabilities of shape (n_windows,
+        n_classes), or values of shape (n_windows, 1).
     explanation : Explanation | None
         With ``explain=True``, the importance of channels, times and bands on the test windows.
+
+    See Also
+    --------
+    mne_luna.evaluate
+    mne_luna.finetune
+
+    Examples
+    --------
+    >>> clf = mne_luna.LunaClassifier("mini", frozen=True)
+    >>> result = mne_luna.evaluate(clf, epochs, y, groups=subjects, folds=2)
+    >>> auroc = result.metrics["windows"]["combined"]["auroc"]["value"]
+    >>> result.predicted["combined"].shape
+    (60, 2)
+    >>> fig = result.plot()
     """
 
     metrics: dict[str, Any]
@@ -62,7 +79,18 @@ class Evaluation:
 
     @fill_doc
     def plot(self, *, axes: "Axes | None" = None, show: bool = True) -> "Figure":
-        """Draw the headline score of each method, with its interval."""
+        """Plot each method's balanced accuracy or mean absolute error, with its 95 % interval.
+
+        Returns
+        -------
+        fig : matplotlib.figure.Figure
+            The figure.
+
+        See Also
+        --------
+        mne_luna.viz.plot_confusion
+        mne_luna.viz.plot_roc
+        """
         from ...viz.scores import plot_methods  # Matplotlib is slow to import
 
         level = self.metrics.get("headline", "windows")
