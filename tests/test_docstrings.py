@@ -14,7 +14,7 @@ import pytest
 
 import mne_luna
 
-from .labelled import rhythmic_raw, write_raw
+from .labelled import rhythmic_raw
 
 DOC = Path(__file__).parents[1] / "doc"
 CHANNELS = ["F3", "F4", "C3", "C4", "P3", "P4", "O1", "O2"]
@@ -72,9 +72,10 @@ def test_docstring_is_complete(name):
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     folder, rows = tmp_path_factory.mktemp("study"), ["file,subject,group"]
+    (folder / "recordings").mkdir()
     for subject in range(1, 7):
         raw = rhythmic_raw([subject % 2], 20, CHANNELS, seed=subject, verbose=False)
-        write_raw(folder / f"recordings/s{subject}.edf", raw)
+        raw.export(folder / f"recordings/s{subject}.edf", verbose="error")
         rows.append(f"s{subject}.edf,{subject},{['control', 'patient'][subject % 2]}")
     (folder / "labels.csv").write_text("\n".join(rows), encoding="utf-8")
     return folder

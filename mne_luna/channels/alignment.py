@@ -40,8 +40,8 @@ def in_metres(given: Positions) -> tuple[Positions, str | None]:
     distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
     if far := [name for name, d in zip(given, distances, strict=True) if d > 4 * HEAD_RADIUS]:
         raise ValueError(
-            f"The positions of {listing(far)} are far off the head that the others form, "
-            f"perhaps in another unit. {REMEDY}"
+            f"The positions of {listing(far)} are far off the head compared with the other "
+            f"channels, perhaps because they are in another unit. {REMEDY}"
         )
     if len(points) > 2 and np.ptp(points, axis=0).max() < 1e-4:
         raise ValueError(f"All channels have the same position. {REMEDY}")
@@ -62,7 +62,7 @@ def upright(given: Positions, expected: Positions) -> tuple[Positions, str | Non
     if not (helps and (mirrored or degrees > MAX_TURN_DEGREES)):
         return given, None
     how = "mirrored" if mirrored else f"turned by {degrees:.0f}°"
-    note = f"The positions were {how} against their names and were brought to the head frame."
+    note = f"The positions were {how} relative to the channel names, and have been corrected."
     return {name: turned.to_expected(xyz) for name, xyz in given.items()}, note
 
 
@@ -79,8 +79,8 @@ def check_against_names(given: Positions, expected: Positions) -> None:
     if wrong := [name for name in misfits if misfits[name] > MAX_MISFIT]:
         wrong.sort(key=lambda name: -misfits[name])
         raise ValueError(
-            f"The positions of {listing(wrong)} lie up to {100 * misfits[wrong[0]]:.0f} cm "
-            f"from where their names say: swapped, turned or mirrored? {REMEDY}"
+            f"The positions of {listing(wrong)} lie up to {100 * misfits[wrong[0]]:.0f} cm from "
+            f"where their names say. They may be swapped, turned or mirrored. {REMEDY}"
         )
 
 

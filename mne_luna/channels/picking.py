@@ -51,7 +51,7 @@ def _picked(info: mne.Info, picks: Picks) -> tuple[set[str], bool]:
     by_type = bool(words) and set(words) <= kinds
     if not by_type and (absent := [w for w in words if w not in info["ch_names"]]):
         raise ValueError(
-            f"picks names {listing(absent)}, which the data lack. Their channels are "
+            f"picks names {listing(absent)}, which the data lack. Choose among "
             f"{listing(info['ch_names'])}."
         )
     groups = mne.channel_indices_by_type(info, picks).values()

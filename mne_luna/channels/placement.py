@@ -127,8 +127,8 @@ def _refuse_two_heads(layout: Layout) -> None:
     doubled = [names for names in by_place.values() if len(names) > 1]
     if len(doubled) >= max(4, len(by_place) / 2):
         raise ValueError(
-            f"{len(doubled)} electrodes are there more than once, as in {listing(doubled[0])}. The "
-            "model takes one head at a time: choose one set with picks=."
+            f"{len(doubled)} electrodes occur more than once, as in {listing(doubled[0])}. The "
+            "model takes one head at a time: choose one subject's channels with picks=."
         )
 
 

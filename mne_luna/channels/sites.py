@@ -63,7 +63,10 @@ def find_sites(info: mne.Info, names: Sequence[str], montage: Montage | None) ->
     if isinstance(montage, str) and (fitting := montages.matching_montages(info["ch_names"])):
         is_numbered = 2 * len(expected) < len(given)
         if is_numbered and len(given) > 1.2 * len(info["ch_names"]):
-            notes.append(f"montage={montage!r} is too large; the names fit {listing(fitting)}.")
+            notes.append(
+                f"montage={montage!r} is too large for these data. Their channel names fit "
+                f"{listing(fitting)}, so check which cap was used."
+            )
     if missing := sorted(needed - set(electrodes)):
         beside = alignment.template_beside(given, expected) if given else montages.template()
         if beside is None:
@@ -80,8 +83,8 @@ def _check_montage_fits(
     if not n_found or (n_found < n_by_name and 2 * n_found < len(given)):
         raise ValueError(
             f"montage= has {n_found or 'none'} of the channels: it names "
-            f"{listing(given, 4) or 'nothing'}, the data {listing(names, 4)}. Pass the data's own "
-            "montage, or rename the channels to match."
+            f"{listing(given, 4) or 'nothing'}, but the data have {listing(names, 4)}. Pass the "
+            "montage of these data, or rename the channels to match."
         )
 
 
@@ -143,7 +146,7 @@ def _by_names_alone(
         )
     layout = find_sites(info, names, montages.TEMPLATE)
     note = (
-        f"Only {listing(given)} had positions, too few to fit the others to, so all channels "
-        "were placed by the template."
+        f"Only {listing(given)} had positions, too few to fit a template to, so all channels were "
+        "placed at the standard positions for their names."
     )
     return Layout(layout.sites, layout.labels, [note])

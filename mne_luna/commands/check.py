@@ -21,7 +21,10 @@ Examples:
 @shared.device_option
 @shared.quiet_option
 def check(**options: Any) -> None:
-    """Test a model's weights, and the device, on a recording; exit with 1 if either fails."""
+    """Check that a model's weights and the device work on a recording.
+
+    The exit status is 1 if either fails.
+    """
     found = mne_luna.check(**shared.to_arguments(options))
     click.echo(shared.as_options(str(found)))
     click.get_current_context().exit(not found.passed)

@@ -19,14 +19,24 @@ Examples:
 )
 @option("--out", "The folder for the embeddings.", required=True, metavar="DIR")
 @shared.model_option
-@setting("--pool", "mean, a number of time segments, or none for every patch.", "mean")
-@flag("--report", "Write report.html: outliers, channels, queries and the map.")
+@setting(
+    "--pool",
+    "Average over time: mean, a number of time segments, or none to keep every patch.",
+    "mean",
+)
+@flag(
+    "--report", "Write report.html, with outliers, channel positions and plots of the embeddings."
+)
 @shared.channel_options("picks", "montage", "reference")
 @shared.window_option
 @shared.epoch_options
-@option("--batch-size", "Windows in a pass through the model.", int)
+@option("--batch-size", "Windows to process at once. Lower it if memory runs out.", int)
 @shared.device_options("float32")
 @shared.recording_options
 def embed(**options: Any) -> None:
-    """Embed files, folders or BIDS roots; a second run does only what is new or changed."""
+    """Compute the embeddings of recordings.
+
+    Each PATH is a file, a folder or a BIDS root. A second run processes only the recordings that
+    are new or have changed.
+    """
     mne_luna.embed_files(**shared.to_arguments(options))

@@ -18,13 +18,27 @@ Examples:
 )
 @click.argument("model")
 @click.argument("fname", metavar="FILE")
-@option("--info", "A recording with the channels and rate to come.", metavar="FILE", required=True)
-@option("--window", "Seconds in a window.  [default: as in training, or 5]", float)
-@option("--highpass", "The samples will have been high-passed at so many Hz.", float)
+@option(
+    "--info",
+    "A recording with the channels and sampling rate that FILE will receive.",
+    metavar="FILE",
+    required=True,
+)
+@option("--window", "Window length in seconds.  [default: as in training, or 5]", float)
+@option(
+    "--highpass", "The cutoff in Hz of a high-pass filter that you will apply beforehand.", float
+)
 @shared.channel_options("picks", "montage", "reference")
-@shared.setting("--pool", "For an encoder: mean, a number of segments, or none.", "mean")
+@shared.setting(
+    "--pool",
+    "For a pretrained model, average over time: mean, a number of segments, or none.",
+    "mean",
+)
 @shared.flag("--overwrite", "Replace FILE.")
 @shared.quiet_option
 def export(**options: Any) -> None:
-    """Write a fitted MODEL, or an encoder, as an ONNX FILE that runs without torch."""
+    """Export a model as an ONNX file, which runs without PyTorch.
+
+    MODEL is the file of a fitted decoder, for predictions, or a pretrained model, for embeddings.
+    """
     mne_luna.export(**shared.to_arguments(options))

@@ -17,5 +17,8 @@ Examples:
 @click.argument("size", type=click.Choice(list(RELEASED_SIZES)))
 @quiet_option
 def fetch(size: str, verbose: str | None) -> None:
-    """Download released weights and print their path, to copy them to an offline machine."""
+    """Download the released LUNA weights, and print their path.
+
+    The other commands download them on first use. Use this to copy them to an offline machine.
+    """
     click.echo(mne_luna.fetch_weights(size, verbose=verbose))

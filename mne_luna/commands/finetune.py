@@ -23,40 +23,110 @@ Examples:
   mne-luna finetune ~/bids/sleep --target stage --classes W,N1,N2,N3=N3+N4,R --window 30 --out run
   mne-luna finetune ~/bids/clinic --target trial_type --background clean --window 2 --out run"""
 )
-@option("--target", "A column of the labels, or annotations, task or session.", required=True)
+@option(
+    "--target",
+    "What to decode: a column of --labels, events.tsv or participants.tsv; or annotations, task "
+    "or session.",
+    required=True,
+)
 @option("--out", "The folder for the model and its scores.", "finetuned", metavar="DIR")
 @shared.model_option
-@list_option("--classes", "[NAME=]VALUE,...", "The values to use; NAME=A+B merges and renames.")
-@option("--kind", "[default: by the values]", type=KINDS)
-@option("--background", "A class for the time outside all labelled events.", metavar="NAME")
+@list_option(
+    "--classes",
+    "[NAME=]VALUE,...",
+    "The values of the target to use. NAME=A+B merges A and B into the class NAME.",
+)
+@option("--kind", "The kind of target.  [default: inferred from its values]", type=KINDS)
+@option("--background", "Add a class for the time outside all labelled events.", metavar="NAME")
 @shared.epoch_options
-@option("--passband", "Filter to these edges, in Hz.", float, nargs=2, metavar="LOW HIGH")
-@option("--folds", "Cross-validate.  [default: test on a fifth of the subjects]", int)
-@option("--splits", "A table of participant_id and split.", metavar="FILE")
+@option(
+    "--passband",
+    "Band-pass filter all data to these edges, in Hz.",
+    float,
+    nargs=2,
+    metavar="LOW HIGH",
+)
+@option(
+    "--folds", "Cross-validate in this many folds.  [default: test on a fifth of the subjects]", int
+)
+@option(
+    "--splits",
+    "A table with the columns participant_id and split (train, validation or test).",
+    metavar="FILE",
+)
 @shared.dataset_options
-@option("--permutations", "Fit to so many permutations of the labels, for a p-value.", 0)
+@option("--permutations", "The number of label permutations for a p-value.", 0)
 @flag("--explain", "Report the importance of channels, times and frequency bands.")
 @list_option(
-    "--features", "NAME,...", "Any of luna, spectrum, covariance, waveform.  [default: all]"
+    "--features",
+    "NAME,...",
+    "The feature sets: any of luna, spectrum, covariance, waveform.  [default: all]",
 )
-@flag("--align", "Take out each subject's mean; for labels that vary within subjects.")
-@option("--context", "Windows on each side that a window sees.", Defaults.context)
-@flag("--frozen", "Leave the network as it is; it then runs only once.")
-@setting("--pool", "LUNA's time segments: auto, mean or a number.", Defaults.pool)
-@setting("--tune", "What is trained: auto, all, lora, or a number of last blocks.", Defaults.tune)
-@option("--learning-rate", "[default: 1e-4 for the released sizes, else 1e-3]", float)
-@option("--max-passes", "The length of the schedule.", Defaults.max_passes, type=float)
-@option("--patience", "Passes without progress before stopping.", Defaults.patience)
-@option("--batch-size", "Windows in a batch, on each rank.", Defaults.batch_size)
-@option("--layer-decay", "[default: 0.5 for base, 0.8 for large and huge, else 1]", float)
-@option("--drop-path", "[default: 0.1; for huge, 0.2]", float)
-@setting("--min-channels", "The least in a random subset; none takes all.", Defaults.min_channels)
-@setting("--class-weight", "balanced counts each class the same; or none.", Defaults.class_weight)
+@flag(
+    "--align", "Subtract each subject's mean features. Only for labels that vary within subjects."
+)
+@option(
+    "--context",
+    "Also use this many windows before and after each one, as for sleep staging.",
+    Defaults.context,
+)
+@flag("--frozen", "Skip fine-tuning and fit only linear models, which is much faster.")
+@setting(
+    "--pool",
+    "The time segments of LUNA's output to decode from: auto, mean or a number.",
+    Defaults.pool,
+)
+@setting(
+    "--tune",
+    "The layers to fine-tune: auto, all, lora, or a number of final blocks.",
+    Defaults.tune,
+)
+@option(
+    "--learning-rate",
+    "The peak learning rate.  [default: 1e-4; 1e-3 for mini and for --tune lora]",
+    float,
+)
+@option(
+    "--max-passes",
+    "The maximum number of passes over the training data.",
+    Defaults.max_passes,
+    type=float,
+)
+@option(
+    "--patience", "Stop after this many passes without a better validation loss.", Defaults.patience
+)
+@option("--batch-size", "Windows in a training batch, per process.", Defaults.batch_size)
+@option(
+    "--layer-decay",
+    "The factor on the learning rate for each block away from the output.  [default: 0.5 for "
+    "base, 0.8 for large and huge, 1 for mini and for --tune lora]",
+    float,
+)
+@option(
+    "--drop-path",
+    "The probability of skipping part of a block in training.  [default: 0.1; 0.2 for huge]",
+    float,
+)
+@setting(
+    "--min-channels",
+    "Train on random subsets of at least this many channels; none always uses all.",
+    Defaults.min_channels,
+)
+@setting(
+    "--class-weight",
+    "balanced gives every class the same total weight; none weights all windows equally.",
+    Defaults.class_weight,
+)
 @option("--refit/--no-refit", "Fit the linear models on the validation set too.", Defaults.refit)
-@option("--seed", "Sets the split, the heads and the batches.", Defaults.seed)
+@option(
+    "--seed", "The random seed for the split, the initial weights and the batches.", Defaults.seed
+)
 @shared.training_options
 def finetune(**options: Any) -> None:
-    """Fit a decoder on labelled recordings, and score it on other subjects."""
+    """Fit a decoder on labelled recordings, and score it on held-out subjects.
+
+    Each PATH is a file, a folder or a BIDS root.
+    """
     arguments = shared.to_arguments(options, by_root=True)
     if "classes" in arguments:
         arguments["classes"] = _parse_classes(arguments["classes"])

@@ -17,7 +17,10 @@ Examples:
 )
 @dataset_options
 def inspect(**options: Any) -> None:
-    """Show the hours and layouts in BIDS roots, folders or files, and what would be skipped."""
+    """Summarise recordings: their hours, their channels, and which are unusable.
+
+    Each PATH is a file, a folder or a BIDS root.
+    """
     inventory = mne_luna.inspect_files(**to_arguments(options, by_root=True))
     click.echo(as_options(str(inventory)))
     if not inventory.recordings:

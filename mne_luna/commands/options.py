@@ -14,9 +14,10 @@ Decorator = Callable[[Any], Any]
 _FILTERS = ("subject", "session", "task", "acquisition", "run")
 _NONE_IS_A_VALUE = ("pool", "min_channels", "class_weight")
 _CHANNELS = {
-    "picks": "Channel names or types, separated by commas.",
-    "montage": "The name of one of MNE's montages, or a file of positions.",
-    "reference": "'average' or 'tcp'; by default the reference is left alone.",
+    "picks": "Channel names or types, separated by commas.  [default: all good EEG]",
+    "montage": "A built-in MNE montage, or a file of electrode positions.  [default: the "
+    "positions in the data, or else by channel name]",
+    "reference": "Re-reference to average, or to the bipolar tcp montage.  [default: unchanged]",
 }
 
 
@@ -57,7 +58,10 @@ def channel_options(*names: str, form: str = "VALUE") -> Decorator:
 def device_options(precision: str) -> Decorator:
     """Return the device and the precision."""
     kinds = click.Choice(["auto", "float32", "bfloat16", "int8"])
-    about = "auto: bfloat16 on GPUs."
+    about = (
+        "bfloat16 and int8 are faster and less exact. auto is bfloat16 on an NVIDIA GPU, and "
+        "otherwise float32."
+    )
     return together(device_option, option("--precision", about, precision, type=kinds))
 
 
@@ -112,45 +116,74 @@ def _parse(name: str, value: str) -> Any:
         try:
             return mne.channels.read_custom_montage(value)
         except Exception as error:  # each of MNE's readers fails in its own way
-            raise ValueError(f"{value} is no file of positions that MNE reads: {error}") from None
+            raise ValueError(
+                f"{value} is not a file of positions that MNE can read: {error}"
+            ) from None
     return _split(value) if name == "picks" else value
 
 
-quiet_option = option("--quiet verbose", "Only warn.", flag_value="warning")
-device_option = option("--device", "auto, cpu, cuda, cuda:N or mps.", "auto")
-model_option = option("--model", "mini, base, large, huge or a checkpoint.", "base")
-window_option = option("--window", "Seconds in a window.  [default: 5]", float)
+quiet_option = option("--quiet verbose", "Print only warnings and errors.", flag_value="warning")
+device_option = option(
+    "--device", "Where the network runs: auto, cpu, cuda, cuda:N or mps.", "auto"
+)
+model_option = option(
+    "--model",
+    "mini (included); base, large or huge (downloaded on first use); or a model file.",
+    "base",
+)
+window_option = option("--window", "Window length in seconds.  [default: 5]", float)
 data_options = together(
     click.argument("data", nargs=-1, required=True, metavar="PATH..."),
-    *(list_option(f"--{n} --{n}s {n}s", "LABEL,...", f"Only these {n}s.") for n in _FILTERS),
+    *(list_option(f"--{n} --{n}s {n}s", "LABEL,...", f"Use only these {n}s.") for n in _FILTERS),
 )
 epoch_options = together(
     option("--tmin", "The start of an epoch, in seconds from its event.  [default: 0]", float),
-    option("--tmax", "Its end.", float),
+    option("--tmax", "The end of an epoch, in seconds from its event.", float),
 )
 # For commands that take the windows of many recordings together.
 dataset_options = together(
     data_options,
-    option("--labels", "A table with the columns file and subject, and others.", metavar="FILE"),
+    option(
+        "--labels",
+        "A CSV or TSV table with the columns file and subject, and any labels.",
+        metavar="FILE",
+    ),
     channel_options(*_CHANNELS, form="[ROOT=]VALUE"),
     window_option,
-    option("--n-jobs", "Processes that read.  [default: the cores]", int),
+    option("--n-jobs", "Processes that read files.  [default: one per core, up to 16]", int),
     quiet_option,
 )
 training_options = together(
-    option("--group-by", "The column that tells subjects apart, or file.", metavar="COLUMN"),
-    option("--cache-dir", "For prepared windows.  [default: under MNE_DATA]", metavar="DIR"),
+    option(
+        "--group-by",
+        "The column that identifies subjects, or 'file' if every recording is from a different "
+        "subject.",
+        metavar="COLUMN",
+    ),
+    option(
+        "--cache-dir",
+        "The folder for preprocessed windows.  [default: under MNE_DATA]",
+        metavar="DIR",
+    ),
     device_options("auto"),
-    flag("--resume", "Go on with the run in DIR; repeat its other options."),
-    flag("--overwrite", "Replace the run in DIR."),
+    flag("--resume", "Continue the run in --out. Repeat its other options unchanged."),
+    flag("--overwrite", "Replace the run in --out."),
 )
 # For commands that write a result for each recording.
 recording_options = together(
     data_options,
-    option("--step", "Seconds from one window to the next.  [default: its length]", float),
+    option("--step", "Seconds between the starts of windows.  [default: the window length]", float),
     list_option("--events", "NAMES", "Cut epochs at the events with these names."),
-    option("--event-column", "Where events.tsv has them.  [default: trial_type]", metavar="COLUMN"),
-    option("--reject-by-annotation/--no-reject-by-annotation", "Leave out BAD spans.", True),
-    flag("--overwrite", "Delete all earlier results in DIR."),
+    option(
+        "--event-column",
+        "The column of events.tsv with the event names.  [default: trial_type]",
+        metavar="COLUMN",
+    ),
+    option(
+        "--reject-by-annotation/--no-reject-by-annotation",
+        "Skip windows that overlap a BAD annotation.",
+        True,
+    ),
+    flag("--overwrite", "Delete all earlier results in --out."),
     quiet_option,
 )

@@ -15,17 +15,31 @@ Examples:
   mne-luna search embeddings --annotation blink -k 100 --out blinks.tsv --annotations blinks"""
 )
 @click.argument("embeddings", type=Path, metavar="FOLDER")
-@option("--file", "The recording that has the example.", metavar="NAME")
-@option("--onset", "Take the window that begins nearest to this time, in seconds.", float)
-@option("--annotation", "Take the windows under this annotation or event.", metavar="NAME")
-@option("--examples", "Take examples from these other embeddings.", Path, metavar="PATH")
+@option("--file", "The recording that contains the example.", metavar="NAME")
+@option(
+    "--onset", "Use as the example the window that starts nearest to this time, in seconds.", float
+)
+@option(
+    "--annotation", "Use as examples the windows with this annotation or event.", metavar="NAME"
+)
+@option(
+    "--examples",
+    "Take the examples from this other file or folder of embeddings.",
+    Path,
+    metavar="PATH",
+)
 @option("-k", "The number of matches.", 10)
 @option("--out", "Write the matches as a TSV table.", Path, metavar="FILE")
-@option("--plot", "Draw the first twelve, as PNG, SVG or PDF.", Path, metavar="FILE")
-@option("--annotations", "Write MNE annotations for each recording.", Path, metavar="DIR")
-@flag("--overwrite", "Replace those files.")
+@option("--plot", "Plot the first twelve matches, as PNG, SVG or PDF.", Path, metavar="FILE")
+@option(
+    "--annotations", "Write the matches in each recording as MNE annotations.", Path, metavar="DIR"
+)
+@flag("--overwrite", "Replace output files that exist.")
 def search(**options: Any) -> None:
-    """Find the windows most like an example, in a folder from embed."""
+    """Find the windows that are most similar to an example.
+
+    FOLDER holds the output of 'mne-luna embed'.
+    """
     from ..workflows.search_files import search_files  # MNE is slow to import
 
     click.echo(search_files(**to_arguments(options)))

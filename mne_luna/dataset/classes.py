@@ -48,8 +48,8 @@ def numbers_by_value(tables: Tables, target: str) -> dict[str, float]:
     values = {v: as_number(v) for table in tables for v in table if v.lower() not in MISSING}
     if strays := [value for value, number in values.items() if number is None]:
         raise ValueError(
-            f"{target!r} is taken for numbers, but has {listing(strays)}. Write a plain number or "
-            "n/a there; or, if they are classes, pass kind='classification'."
+            f"{target!r} looks numeric, but has {listing(strays)}. Replace those with a plain "
+            "number or n/a. If the values are classes, pass kind='classification'."
         )
     return {value: number for value, number in values.items() if number is not None}
 
@@ -72,7 +72,10 @@ def classes_by_value(
     if background is not None:
         members = {background: [], **members}
     if any(is_missing(name.strip()) for name in members):
-        raise ValueError(f"n/a cannot be a class, but is among {listing(members)}.")
+        raise ValueError(
+            f"n/a cannot be a class, but is among {listing(members)}. Rename it, or leave it out "
+            "of classes=."
+        )
     if not 2 <= len(members) <= MAX_CLASSES:
         raise ValueError(
             f"{target!r} gives {len(members)} classes ({listing(members) or 'none'}), but there "
@@ -97,7 +100,10 @@ def _found_classes(
             )
     marks = [k for k, found in spellings.items() if all(map(_marks_damage, found))]
     if marks and not with_bad and len(spellings) - len(marks) >= 2:
-        logger.info(f"{listing(marks)} mark bad data; to learn them, name them in classes=")
+        logger.info(
+            f"{listing(marks)} mark bad data, and are not used as classes. To decode them, name "
+            "them in classes=."
+        )
         spellings = {key: found for key, found in spellings.items() if key not in marks}
     names = {
         key: key if as_number(key) is not None else found.most_common(1)[0][0]

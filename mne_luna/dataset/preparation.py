@@ -45,7 +45,10 @@ def plan_by_root(selection: Selection, options: Windowing, per_root: PerRoot | N
         below = [one for one in plans if one.path.is_relative_to(path)]
         if not below and path not in selection.roots:
             roots = listing(map(str, selection.roots)) or "the data"
-            raise ValueError(f"{root} has options but is not among {roots}.")
+            raise ValueError(
+                f"{root} has options but is not among {roots}. Give channel options only for "
+                "folders that you pass as data."
+            )
         own.describe()
         plans |= dict.fromkeys(below, own)
     return plans
@@ -109,9 +112,10 @@ def _conformed(plans: Plans, own: dict[Recording, Conditions]) -> Plans:
             changed[recording] = options
     if fitting := [one for one in changed if not lacks(own[one].passband, common.passband)]:
         warn(
-            "The recordings differ in passband or reference, which could give their labels away, "
-            f"so {len(fitting)} are brought to {common.passband} and the {common.reference} "
-            "reference. passband= sets another band, and skips those that lack it."
+            "The recordings differ in passband or reference, which a decoder could use to guess "
+            f"their labels, so {len(fitting)} are brought to {common.passband} and the "
+            f"{common.reference} reference. To use another band, and skip the recordings that "
+            "lack it, pass passband=."
         )
     return changed
 

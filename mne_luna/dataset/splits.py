@@ -76,7 +76,8 @@ class Splitter:
             first, second = (Split._fields[place] for place in own[i : i + 2])
             raise ValueError(
                 f"The split has subject {windows.subjects[subjects[i]]!r} in both the {first} and "
-                f"the {second} set, going by its label or by identical recordings. Mend the split."
+                f"the {second} set, judging by subject labels or by identical recordings. Put all "
+                "of that subject's recordings in one set."
             )
         self.by.add("person")
         split = Split(*(np.flatnonzero(places[windows.recording] == place) for place in range(3)))
@@ -106,7 +107,9 @@ class Splitter:
             return self._in_time(deal_blocks, rows, n_folds)
         names, groups = np.unique(groups, return_inverse=True)
         if n_folds > len(names):
-            raise ValueError(f"folds={n_folds} is more than the {len(names)} subjects. Pass fewer.")
+            raise ValueError(
+                f"folds={n_folds} is more than the {len(names)} subjects. Use fewer folds."
+            )
         # Shuffled here, as scikit-learn's own shuffling undid the stratifying before its 1.8.
         groups = np.random.default_rng(self.seed).permutation(len(names))[groups]
         # A group counts the same for each class that it has; repeats let a class have few groups.
@@ -171,8 +174,8 @@ def check_splits(windows: WindowSet, splits: Sequence[Split]) -> None:
         if absent := [name for code, name in enumerate(classes) if code not in trained]:
             raise ValueError(
                 f"The training set{where} has no window of {listing(absent)}: each class needs at "
-                "least two subjects. Merge or leave out rare classes, as finetune does with "
-                "classes=; if their events are short, cut shorter windows; or use another split."
+                "least two subjects. Merge or leave out rare classes (in finetune, with "
+                "classes=), or use another split. If their events are short, use shorter windows."
             )
         if not (len(trained) and len(split.test)):
             raise ValueError(

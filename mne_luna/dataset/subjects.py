@@ -42,7 +42,10 @@ def find_subjects(recordings: Sequence[Recording], group_by: GroupBy) -> dict[Re
             table = participants(one.root / "participants.tsv", group_by)
             values, source = table.values(one.entities["subject"], column), str(table.path)
         elif group_by:
-            raise ValueError(f"group_by={group_by!r} is no column of labels= for {one.name}.")
+            raise ValueError(
+                f"group_by={group_by!r} is no column of labels= for {one.name}. Add that column "
+                "to the table, or name another."
+            )
         values = set(map(plain_label, values)) - MISSING
         if len(values) != 1 and (group_by or column in one.row):
             whose = f"sub-{one.entities['subject']}" if one.is_bids else one.short_name
@@ -58,7 +61,8 @@ def find_subjects(recordings: Sequence[Recording], group_by: GroupBy) -> dict[Re
         if known and subjects[other] != subjects[one] and column in (*one.row, "file"):
             raise ValueError(
                 f"{other.short_name} and {one.short_name} are both of subject {known!r}, but "
-                f"{column!r} would take them for two. Mend it, or leave out group_by=."
+                f"{column!r} would treat them as two subjects. Correct that column, or leave out "
+                "group_by=."
             )
     return subjects
 
@@ -78,8 +82,8 @@ def require_subjects(subjects: dict[Recording, str]) -> None:
             "two recordings, you may say so with group_by='file'."
         )
         raise ValueError(
-            f"Nothing says which subject {listing((one.short_name for one in unknown), 2)} is of, "
-            f"and a subject must not be both trained and tested on. {remedy}"
+            f"The subject of {listing((one.short_name for one in unknown), 2)} is unknown. It is "
+            f"needed so that no subject is in both the training and the test data. {remedy}"
         )
 
 
@@ -113,7 +117,8 @@ def given_sets(
     if needed := min({"training", "test"} - set(sets.values()), default=None):
         raise ValueError(
             f"{path} has none of the subjects ({listing(dict.fromkeys(labels.values()), 4)}) in "
-            f"its {needed} set. Give some the split {needed!r}, under the labels that they have."
+            f"its {needed} set. Give some of them the split {needed!r}, and check that the table "
+            "spells their labels as the data do."
         )
     notes, here = [], set(map(plain_label, labels.values()))
     if unlisted := dict.fromkeys(labels[one] for one in sets if sets[one] == UNUSED):

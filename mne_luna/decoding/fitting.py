@@ -134,13 +134,13 @@ def check_options(windows: WindowSet, options: FinetuningOptions) -> None:
     """Refuse options that make no sense for these windows."""
     if options.context and not windows.timeline.has_neighbours:
         raise ValueError(
-            "context= needs windows that follow each other without a gap, as sleep stages do, but "
-            "these all stand alone. Cut them end to end, or leave context= out."
+            "context= needs windows that follow each other without a gap, as sleep epochs do, "
+            "but none of these has a neighbour. Cut consecutive windows, or leave context= out."
         )
     if options.align and windows.has_label_of_subjects:
         raise ValueError(
-            "align=True takes out what is constant in each subject, and so it would erase this "
-            "label: most subjects have only one value of it. Leave align= out."
+            "align=True subtracts each subject's mean, which would erase this label, because "
+            "most subjects have only one value of it. Leave align= out."
         )
 
 
@@ -154,8 +154,9 @@ def reason_not_to_tune(
         return "There were too few subjects for a validation set, so LUNA was not fine-tuned."
     if options.tune == "auto" and n_subjects < ENOUGH_SUBJECTS and windows.has_label_of_subjects:
         return (
-            f"LUNA was not fine-tuned: for a label of subjects, it takes {ENOUGH_SUBJECTS} "
-            "validation subjects to tell whether that helps. tune='all' tries it anyway."
+            "LUNA was not fine-tuned: when each subject has a single label, it takes "
+            f"{ENOUGH_SUBJECTS} validation subjects to tell whether fine-tuning helps. Pass "
+            "tune='all' to try it anyway."
         )
     return None
 

@@ -90,7 +90,10 @@ class Predictor:
         """Correct the outputs of :meth:`run` by those of their neighbours."""
         assert self.combination is not None
         if len(outputs) > 1 and not timeline.has_neighbours:
-            warn("This model reads neighbouring windows, but none of these has one beside it.")
+            warn(
+                "This model uses neighbouring windows, but none of these windows has a "
+                "neighbour, so predictions may be worse. Pass consecutive windows."
+            )
         return self.combination.in_context(COMBINED, torch.from_numpy(outputs), timeline).numpy()
 
     def describe(self, scores: np.ndarray) -> list[str]:
@@ -106,9 +109,10 @@ class Predictor:
         """Plan windows at the onsets of events, or else throughout."""
         if self.combination and self.combination.align and not self.aligns_recordings:
             raise ValueError(
-                "This model aligns subjects, and each of its training recordings had one label, "
-                "which aligning a single recording would erase. Give predict() the Epochs of all "
-                "of a subject's recordings, or fit it without align=."
+                "This model aligns subjects by subtracting their mean. Each of its training "
+                "recordings had one label, so aligning a single recording would erase the label. "
+                "Give predict() the Epochs of all of a subject's recordings, or fit it without "
+                "align=."
             )
         if self.conditions.around_events and self.conditions.tmin is None:
             raise ValueError(
@@ -190,8 +194,8 @@ class Predictor:
         places = layout.find(windows.electrodes, windows.channels.positions)
         if not (layout.coverage(places) or LUNA in self.combination.kinds):
             raise ValueError(
-                "These data have none of the training electrodes, which only LUNA can do without. "
-                "Fit a model with 'luna' among its features=."
+                "These data have none of the training electrodes, and the standard features need "
+                "them. Fit a model with 'luna' among its features=."
             )
         return places
 

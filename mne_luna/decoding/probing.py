@@ -55,7 +55,10 @@ class Sample:
         self._features = extract(self.sets, windows, self.rows, runner)
 
         if len(self.rows) < len(rows):
-            logger.info(f"The linear models take {len(self.rows)} of the {len(rows)} windows")
+            logger.info(
+                f"To limit memory use, the linear models are fitted on {len(self.rows)} of the "
+                f"{len(rows)} windows"
+            )
 
     def rows_to_fit(self, split: Split) -> np.ndarray:
         """Return the windows that the linear models of a split are fitted on."""

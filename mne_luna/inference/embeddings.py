@@ -187,12 +187,12 @@ class Embeddings:
             chosen = np.arange(len(self))[index if np.size(index) else slice(0)]
         except IndexError:
             raise ValueError(
-                f"Rows must be whole numbers below {len(self)}, or as many truth values."
+                f"Rows must be whole numbers below {len(self)}, or a boolean mask of that length."
             ) from None
         for name, wanted in labels.items():
             chosen = chosen[self._having(name, wanted)[chosen]]
         if not len(chosen):
-            raise ValueError("No row is left of this selection.")
+            raise ValueError("No row matches this selection. Use fewer criteria.")
         arrays = {k: x[chosen] for k in _BY_ROW if (x := getattr(self, k)) is not None}
         return replace(
             self,
@@ -266,14 +266,18 @@ class Embeddings:
         """Tell which rows have one of some values in a column."""
         columns = ({} if self.metadata is None else dict(self.metadata)) | self._labels()
         if name not in columns:
-            raise ValueError(f"There is no {name!r} to select by, only {listing(columns, 20)}.")
+            raise ValueError(
+                f"There is no {name!r} to select by. Choose among {listing(columns, 20)}."
+            )
         column, wanted = np.asarray(columns[name]), np.ravel(np.array(wanted, object)).tolist()
         known = list(dict.fromkeys(column.tolist()))
         if name in ENTITIES:  # where 1 and "sub-01" stand for "01"
             spelled = {plain_label(label): label for label in known}
             wanted = [x if x in known else spelled.get(plain_label(x), x) for x in wanted]
         if absent := [value for value in wanted if value not in known]:
-            raise ValueError(f"No row has the {name} {listing(absent)}, only {listing(known, 20)}.")
+            raise ValueError(
+                f"No row has the {name} {listing(absent)}. Choose among {listing(known, 20)}."
+            )
         return np.any([column == value for value in wanted], axis=0)
 
     @fill_doc
@@ -421,7 +425,9 @@ def _without_renamed(by_file: dict[Path, Embeddings]) -> dict[Path, Embeddings]:
         earlier, latest[key] = latest.get(key), file
         source = Path(read_sidecar(earlier).get("Source", "")) if earlier else Path()
         if earlier and source.is_absolute() and not os.path.lexists(source):
-            logger.info(f"Leaving out {earlier.name}, whose recording is now that of {file.name}")
+            logger.info(
+                f"Leaving out {earlier.name}: its recording was renamed, and is now in {file.name}"
+            )
             del by_file[earlier]
     return by_file
 

@@ -48,13 +48,13 @@ def rank_outliers(emb: "Embeddings", by: str) -> Ranking:
         columns = {name: labels}
     if (n := len(emb if groups is None else groups)) < LEAST:
         raise ValueError(
-            f"Outliers need at least {LEAST} to compare, but by={by!r} gives {n}. Join more with "
-            "concatenate_embeddings, or pass by='window'."
+            f"Finding outliers needs at least {LEAST} items to compare, but by={by!r} gives {n}. "
+            "Add recordings with concatenate_embeddings, or pass by='window'."
         )
     if emb.quality is None or np.isnan(emb.quality.values[..., 0]).all(1).any():
         warn(
-            "Some of these embeddings are from release 0.1.0, which did not measure the channels, "
-            "so their faults may be missed. Embed them again with overwrite=True."
+            "Some of these embeddings were saved without measures of channel quality, so bad "
+            "channels may be missed. Embed them again with overwrite=True."
         )
     scores, reasons = np.full(n, -np.inf), np.full(n, "", object)
     for found, reason, names in (_in_embedding(emb, groups), *_in_channels(emb, groups)):

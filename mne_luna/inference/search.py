@@ -157,7 +157,10 @@ def search(emb: "Embeddings", example: Any, k: int) -> Matches:
             if len(rows) == k:
                 break
     if not rows:
-        raise ValueError("Every window overlaps an example, so there is nothing left to find.")
+        raise ValueError(
+            "Every window overlaps an example, so there is nothing left to find. Use fewer "
+            "examples, or search more data."
+        )
     columns = emb.describe_rows(np.array(rows)) | {"similarity": similarity[rows].astype(float)}
     return Matches(columns, emb.select(rows))
 

@@ -74,7 +74,7 @@ def events_in_rows(
 ) -> list[Event]:
     """Return the events with a value in a column (by default, of names), in the order of time."""
     if column and rows and column_key(column) not in rows[0]:
-        raise ValueError(f"{source} has no column {column!r}, but {listing(rows[0], 30)}.")
+        raise ValueError(f"{source} has no column {column!r}. Choose among {listing(rows[0], 30)}.")
     if with_blanks and rows and not (column or rows[0].keys() & {*NAME_COLUMNS}):
         raise ValueError(f"Pass as target= one of the columns of {source}: {listing(rows[0], 30)}.")
     named = (name for name in NAME_COLUMNS if any(row.get(name) for row in rows))
@@ -166,7 +166,8 @@ def _delay(raw: mne.io.BaseRaw, path: Path, marks: mne.Annotations) -> float:
     if delay is None or abs(delay) > raw.duration + raw.first_time:
         raise ValueError(
             f"It cannot be aligned with {path.name}, which starts at {origin or 'no known time'}, "
-            f"as its own start is {raw.first_time:g} s after {start or 'no known time'}. Give a "
-            "table of events, with onsets in seconds from its first sample."
+            f"while the recording starts {raw.first_time:g} s after {start or 'no known time'}. "
+            "Give a table of events instead, with onsets in seconds from the recording's first "
+            "sample."
         )
     return delay

@@ -49,7 +49,8 @@ def read_file(path: Path) -> Instance:
         return _read_edf(path, kind, is_paused=head[195:197] == b"+D")
     if suffix in _NO_RECORDINGS or (suffix == ".eeg" and not head.startswith(_NIHON_KOHDEN)):
         raise ValueError(
-            "It is the data of a BrainVision recording, whose .vhdr is missing."
+            "It is the data of a BrainVision recording, whose .vhdr is missing. Put the .vhdr "
+            "file beside it."
             if suffix == ".eeg"
             else f"{suffix} is not a format of EEG that MNE reads. Make an mne.io.RawArray of its "
             "data, and pass that or save it as FIF."
@@ -117,7 +118,10 @@ def _read_edf(path: Path, kind: str, *, is_paused: bool) -> mne.io.BaseRaw:
             raise
         raw = read("latin1")
     if not raw.ch_names:
-        raise ValueError("It has no signals. A hypnogram goes in the table of labels=.")
+        raise ValueError(
+            "It has no signals. If it is a hypnogram, list it in the column 'annotations' of the "
+            "labels= table."
+        )
     return with_pauses(raw, path)
 
 

@@ -147,7 +147,10 @@ class Recording:
     def _check_files(self) -> None:
         folder = self.short_name.partition("/")[0]
         if self.is_bids and plain_label(self.path.name.partition("_")[0]) != plain_label(folder):
-            raise ValueError(f"It lies in the folder of {folder}. Move or rename it.")
+            raise ValueError(
+                f"It lies in the folder of {folder}, but its name gives another subject. Move or "
+                "rename it."
+            )
         if self.is_bids and not self.name.lower().endswith(EXTENSIONS):
             raise ValueError(f"It has no file that MNE reads ({', '.join(EXTENSIONS)}).")
         for path in self.files():

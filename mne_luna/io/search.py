@@ -90,7 +90,10 @@ def _walk(folder: Path, root: Path) -> Iterator[Recording]:
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     found = recordings_in_root(folder)
     if found and (loose := [path.name for path in paths if path.name.lower().endswith(EXTENSIONS)]):
-        warn(f"{folder} is read as a BIDS root, so without {listing(loose)}. Name those yourself.")
+        warn(
+            f"{folder} is read as a BIDS root, so {listing(loose)} will be left out. To include "
+            "such files, pass their paths as well."
+        )
     found = found or recordings_in_folder(folder)
     if found or (folder / "dataset_description.json").exists():
         yield from found

@@ -39,8 +39,9 @@ def join_table(
             raise ValueError(f"{table} has rows for {cell!r} that differ. Keep one.")
     if not matched:
         raise ValueError(
-            f"The files in {table} ({listing((row['file'] for row in rows), 3) or 'none'}) are not "
-            f"among the recordings ({listing((one.short_name for one in recordings), 3)})."
+            f"The files in {table} ({listing((row['file'] for row in rows), 3) or 'none'}) are "
+            f"not among the recordings ({listing((one.short_name for one in recordings), 3)}). "
+            "Make its column 'file' match their names."
         )
     joined = [_with_row(one, matched[one], table) for one in recordings if one in matched]
     known = {*(one.name for one in joined), *(str(one.annotations) for one in joined)}

@@ -107,7 +107,9 @@ def _row(
             f"{len(header)} columns. Save the file with tabs between the cells."
         )
     if any("\n" in cell and separator in cell for cell in cells):
-        raise ValueError(f"In {path}, a quote in the row of {cells[0]!r} is never closed.")
+        raise ValueError(
+            f"In {path}, a quote in the row of {cells[0]!r} is never closed. Close or remove it."
+        )
     pairs = [(k, v) for k, v in zip(header, cells, strict=False) if not is_missing(v, missing)]
     row = dict.fromkeys(header, "") | dict(pairs)
     if twice := [name for name, value in pairs if name and row[name] != value]:

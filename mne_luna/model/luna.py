@@ -165,7 +165,10 @@ class Luna(nn.Module):
         mne_luna.reconstruct
         """
         if self.decoder is None:
-            raise ValueError("This model has no decoder. Load a pretrained one.")
+            raise ValueError(
+                "This model has no decoder layers, so it cannot reconstruct signals. Use a "
+                "pretrained model, not a fine-tuned one."
+            )
         latent, attention, location = self(signals, positions, mask)
         return self.decoder(latent, location, name_rows), attention
 

@@ -35,7 +35,10 @@ def choose_device(device: str | torch.device, *, gpu: int | None = None) -> torc
     if kind == "cpu":
         return torch.device("cpu")
     if index and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1 and int(index) != gpu is not None:
-        raise ValueError(f"With device={device!r} the ranks would share a GPU. Pass device='cuda'.")
+        raise ValueError(
+            f"With device={device!r} all processes would share a GPU. Pass device='cuda' to give "
+            "each its own."
+        )
     index = index or ("" if gpu is None else str(gpu))
     if int(index or 0) >= torch.cuda.device_count():
         raise ValueError(

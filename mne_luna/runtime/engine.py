@@ -118,7 +118,10 @@ class _Graphs:
                 except (ImportError, KeyError, RuntimeError) as error:
                     if must:
                         raise
-                    warn(f"OpenVINO cannot run this model, so torch does, more slowly: {error}")
+                    warn(
+                        "OpenVINO cannot run this model, so PyTorch is used instead, which is "
+                        f"slower: {error}"
+                    )
                     self._gain = -math.inf
         return _with_parts(network, self._parts) if self._parts else None
 

@@ -37,7 +37,9 @@ def get_axes(
         return list(figure.subplots(*shape, squeeze=False, **sharing).flat)
     given = list(np.ravel(np.array(axes, object)))
     if len(given) != shape[0] * shape[1]:
-        raise ValueError(f"axes must be {shape[0] * shape[1]} Axes, got {len(given)}.")
+        raise ValueError(
+            f"axes must be {shape[0] * shape[1]} Axes, one for each panel, got {len(given)}."
+        )
     return given
 
 

@@ -98,7 +98,9 @@ def plot_embeddings_over_time(
     """
     check_count("n_components", n_components)
     if len(set(emb.entities.get("file", ()))) > 1:
-        raise ValueError("These rows are of several recordings. Read one file, and draw that.")
+        raise ValueError(
+            "These embeddings are from several recordings. Choose one with emb.select(file=...)."
+        )
     order = np.argsort(emb.onsets, kind="stable")
     components, labels = _components(emb.data[order], n_components)
     starts, ends = (emb.onsets[order] + time for time in (emb.times[0, 0], emb.times[-1, 1]))
@@ -126,7 +128,7 @@ def _components(data: np.ndarray, most: int) -> tuple[np.ndarray, list[str]]:
     from sklearn.decomposition import PCA
 
     if len(data) < 3:
-        raise ValueError(f"A picture needs at least 3 rows, got {len(data)}. Embed more windows.")
+        raise ValueError(f"A plot needs at least 3 rows, got {len(data)}. Embed more windows.")
     flat = data.reshape(len(data), -1)
     pca = PCA(min(most, *flat.shape), random_state=0)
     points = pca.fit_transform(flat)

@@ -70,7 +70,10 @@ def plot_hypnogram(
     usual = sorted((name for name in found if not NO_CLASS.match(name)), key=_depth)
     names = usual if classes is None else [str(name) for name in classes]
     if not set(names) & set(found):
-        raise ValueError(f"There is no class to draw: the labels are {listing(found)}.")
+        raise ValueError(
+            f"There is no class to draw: the labels are {listing(found)}. Name some of those in "
+            "classes=."
+        )
     length = np.ptp(np.concatenate([part for spans in each.values() for part in spans[:2]]))
     unit, seconds = ("h", 3600) if length > 7200 else ("min", 60) if length > 300 else ("s", 1)
     (axes,) = get_axes(axes, (9, min(10, 1.25 + 0.3 * len(names))))
@@ -91,7 +94,10 @@ def _spans(y: Any, onsets: ArrayLike | None, duration: float) -> Spans:
     labels = np.asarray(y).astype(str)
     starts = duration * np.arange(len(labels)) if onsets is None else np.asarray(onsets, float)
     if labels.shape != starts.shape:
-        raise ValueError(f"There are {len(starts)} onsets, but the classes have {labels.shape}.")
+        raise ValueError(
+            f"There are {len(starts)} onsets, but the classes have shape {labels.shape}. Give one "
+            "class for each onset."
+        )
     return starts, starts + duration, labels
 
 

@@ -61,11 +61,14 @@ def plot_reconstruction(
     check_positive("duration", duration)
     if inst.ch_names != reconstruction.ch_names or len(inst.times) != len(reconstruction.times):
         raise ValueError(
-            "The two differ in channels or times. Pass the data and their reconstruction."
+            "inst and reconstruction differ in channels or times. Pass the input and the output "
+            "of reconstruct()."
         )
     names = inst.ch_names if picks is None else np.atleast_1d(picks).tolist()
     if absent := [name for name in names if name not in inst.ch_names]:
-        raise ValueError(f"picks must be names of channels, but {listing(absent)} is none.")
+        raise ValueError(
+            f"picks must be names of channels, but the data have no {listing(absent)}."
+        )
     both = (one[index] if hasattr(one, "events") else one for one in (inst, reconstruction))
     original, filled = (one.get_data(names).reshape(len(names), -1) for one in both)
     hidden = (original != filled) & ~np.isnan(filled)

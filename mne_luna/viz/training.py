@@ -44,7 +44,10 @@ def plot_training(
     >>> fig = mne_luna.viz.plot_training(clf.log_)
     """
     if log is None:
-        raise ValueError("There is no log: a frozen model is fitted without steps.")
+        raise ValueError(
+            "There is no log, because the network was frozen or fine-tuning was skipped. Fit "
+            "with frozen=False and tune='all' to get one."
+        )
     if not isinstance(log, np.ndarray):
         log = np.genfromtxt(log, delimiter=",", names=True, ndmin=1)
     if "validation_loss" not in (log.dtype.names or ()):

@@ -163,8 +163,8 @@ class Windows[Block](ABC):
             self.close()
             raise ValueError(
                 f"{self.derivation.inputs[odd[0]]!r} is {sizes[odd[0]] / usual[0]:.0e} times as "
-                "large as the other channels, and would swamp them under reference=. "
-                "Bring it to their unit, or mark it as bad."
+                "large as the other channels, and re-referencing would spread it to them. "
+                "Convert it to their unit, or mark it as bad."
             )
 
     def close(self) -> None:  # noqa: B027

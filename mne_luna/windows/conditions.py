@@ -172,8 +172,8 @@ class Conditions:
         if found not in _FITTING.get(self.reference, {self.reference}):
             windows.close()
             remedy = {
-                "custom": "Call set_eeg_reference() on these as on those; with [] it only marks "
-                "them as done.",
+                "custom": "Call set_eeg_reference() as you did on the training data. If these "
+                "data have that reference already, set_eeg_reference([]) records it.",
                 "recorded": "Use the data as recorded, or train with reference='average' or 'tcp'.",
             }.get(
                 self.reference if found in ("recorded", "average") else "",

@@ -44,7 +44,10 @@ def read_timeline(header: Mapping[str, Any], path: Path | None) -> Timeline | No
     for record in np.memmap(path, np.uint8, "r", header["data_offset"], shape):
         own = (record[edges[i] : edges[i + 1]].tobytes() for i in header["tal_idx"])
         if not (found := _TAL.findall(b"\0".join(own))):
-            raise ValueError(f"{path.name} is EDF+D, but a record of it does not say its time.")
+            raise ValueError(
+                f"{path.name} is EDF+D, but one of its records has no timestamp. Export it again "
+                "as EDF+C."
+            )
         starts.append(float(found[0][0]))
         for onset, duration, texts in found:
             times = float(onset) - starts[0], float(duration or 0)

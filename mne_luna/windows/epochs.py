@@ -27,9 +27,9 @@ class ShortEpochsError(ValueError):
 
     def __str__(self) -> str:
         return (
-            f"The other data, or those of training, have the passband {self.args[1]}, but these "
-            "epochs lack that high-pass and are too short to be given it. Call "
-            f"raw.filter({self.edge:.3g}, None) on every recording before cutting."
+            f"The other data, or the training data, have the passband {self.args[1]}, but these "
+            "epochs lack that high-pass and are too short to filter. Call "
+            f"raw.filter({self.edge:.3g}, None) on every recording before epoching."
         )
 
 

@@ -40,8 +40,8 @@ class MaskedWindows(EpochWindows):
         mask = np.logical_or.reduceat(self._hidden[block], self._starts, axis=-1)
         if mask.all((1, 2)).any():
             raise ValueError(
-                "Everything in a window is hidden, so there is nothing to go by. Hide less, or "
-                "pass a longer window=."
+                "Everything in a window is hidden, so there is nothing to predict from. Hide "
+                "less, or pass a longer window=."
             )
         batch, seen = super().prepare(block), ~mask[..., None]
         patches = batch.signals.reshape(*mask.shape, PATCH_SAMPLES)

@@ -77,8 +77,8 @@ class Check:
         device = "They agree." if agrees else "That is too much: please report it."
         return (
             f"With half of the patches hidden in {self.n_windows} windows, the masked loss is "
-            f"{self.masked_loss:.3f}. Predicting zero gives {self.zero_loss:.3f}. {weights}\n"
-            f"Our results on {self.device} differ from those of plain torch on the CPU by "
+            f"{self.masked_loss:.3f}. Predicting zero gives {self.zero_loss:.3f}. {weights}\nThe "
+            f"embeddings on {self.device} differ from those of plain PyTorch on the CPU by "
             f"{self.device_error:.0e}. {device}"
         )
 

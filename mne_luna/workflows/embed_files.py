@@ -105,7 +105,10 @@ def embed_files(
     """
     span = check_span(tmin, tmax)
     if (events is None) != (span is None) or (span and (window or step)):
-        raise ValueError("Pass events= together with tmax=, or else window= and step=.")
+        raise ValueError(
+            "For epochs, pass events= together with tmax=. For regular windows, use window= and "
+            "step=. The two cannot be mixed."
+        )
     tmin, window = span or (None, window)
     options = Windowing(picks, montage, reference, window, step, reject_by_annotation, tmin=tmin)
     check_flag("report", report)

@@ -95,7 +95,10 @@ def explain(
     is_seen = np.isin(trials.signatures, first._seen) & (trials.signatures != 0)
     start = partial(Explainer, seed=seed, n_pairs=n_pairs, n_times=n_times, bands=bands)
     if is_seen.any():
-        logger.info(f"The decoder was fitted on {is_seen.sum()} of these trials, so it is refitted")
+        logger.info(
+            f"The decoder was fitted on {is_seen.sum()} of these trials, so copies of it are "
+            "cross-validated instead"
+        )
     if isinstance(first, SupervisedEstimator) and is_seen.any():
         job = first._prepare(X, y, groups)
         splitter, runner = job.splitter, job.runner

@@ -126,7 +126,7 @@ def export(
     if is_restricted := stems_from_release(runner.network):
         metadata["licence"] = LICENCE
     samples = epochs.get_data().astype(np.float32)
-    logger.info("Building the graph, which may take a minute")
+    logger.info("Exporting to ONNX, which may take a minute")
     pipeline = Pipeline(runner.network, head, epochs, windows)
     built = to_onnx(pipeline, torch.from_numpy(samples[:2]), ["samples", head.name])
     if is_fitted and window is None:
@@ -141,7 +141,9 @@ def export(
     )
     if done:
         steps = ", ".join(name if x is True else f"{name} {x}" for name, x in done.items())
-        logger.warning(f"As info says, its samples must have had these already: {steps}.")
+        logger.warning(
+            f"The file expects samples that have had these already, as info records: {steps}."
+        )
     if is_restricted:
         logger.warning(LICENCE)
     return path
@@ -153,7 +155,10 @@ def _check_source(source: mne.Info | Instance, conditions: Conditions, options: 
         with suppress(ShortEpochsError):  # highpass= may promise it
             conditions.open(source, options).close()
     elif conditions.reference == "recorded" and source["custom_ref_applied"]:
-        warn("The model was fitted on the reference as recorded, but info says that one was set.")
+        warn(
+            "The model was fitted on the reference as recorded, but info says that the data were "
+            "re-referenced. Give the exported file data with the original reference."
+        )
 
 
 def _for_estimator(
@@ -167,9 +172,9 @@ def _for_estimator(
         windows = replace(conditions, tmin=conditions.tmin and epochs.tmin).open(epochs, options)
     except ShortEpochsError as error:
         raise ValueError(
-            f"This model was fitted on data that were high-passed at {error.edge:.3g} Hz, a filter "
-            "that is too long for one window, and so cannot be exported. Apply it before cutting "
-            f"the windows, and say so with highpass={error.edge:.3g}."
+            f"This model was fitted on data that were high-passed at {error.edge:.3g} Hz. That "
+            "filter is longer than a window, so it cannot be exported. Apply it yourself before "
+            f"cutting the windows, and pass highpass={error.edge:.3g}."
         ) from None
     conditions.check_electrodes(windows, allow_others=estimator.allow_other_electrodes)
     runner = WholeBatches(estimator.model_, "cpu")
@@ -184,6 +189,6 @@ def _check(found: np.ndarray, expected: np.ndarray) -> None:
     spread = np.ptp(expected, axis=0).max() + 0.1 * np.abs(expected).max()
     if not error <= TOLERANCE * spread:
         raise RuntimeError(
-            f"The graph's outputs differ from ours by {error:.2g}, so it was not written. Please "
-            "report this, with the output of 'mne-luna sys-info'."
+            f"The exported model's outputs differ from mne-luna's by {error:.2g}, so it was not "
+            "written. Please report this, with the output of 'mne-luna sys-info'."
         )

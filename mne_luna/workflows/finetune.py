@@ -116,8 +116,8 @@ def finetune(
         The values of the target to use as classes; by default, all. A dict renames or merges them,
         as in ``{"wake": "W", "deep": ["N3", "N4"]}``.
     kind : "classification" | "regression" | None
-        The kind of target. By default, it is inferred from the values. You must give it for a few
-        recurring whole numbers, which could be either codes or measurements.
+        The kind of target. By default, it is inferred from the values. You are asked for it if
+        they could be either codes or measurements.
     background : str | None
         The name of an extra class for the time outside all labelled events.
     tmin, tmax : float | None
@@ -199,7 +199,7 @@ def finetune(
             predicted, fitted = validation.run(fits, explainer)
             explanation = explanation_of(explainer, notes)
             if final:
-                logger.info("Fitting the model to keep, on all folds")
+                logger.info("Fitting the final model on the data of all folds")
             predictor = (
                 validation.fit(final, None, fits / "final") if final else fitted[0]
             ).predictor
@@ -210,8 +210,9 @@ def finetune(
             predictor.bad_targets = found.bad_targets
             if align and not predictor.aligns_recordings:
                 notes.append(
-                    "Each recording has one label, which aligning it alone would erase. So use the "
-                    "saved model in Python, on the Epochs of all of a subject's recordings."
+                    "Each recording has one label, which aligning a single recording would "
+                    "erase. Use the saved model in Python, on the Epochs of all of a subject's "
+                    "recordings."
                 )
             # Some roots' channel options say nothing of other data.
             params = options.to_dict() | ({} if per_root else {"picks": picks, "montage": montage})

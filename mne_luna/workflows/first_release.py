@@ -33,8 +33,8 @@ def finetuning_options(options: FinetuningOptions, stored: Mapping[str, Any]) ->
     is_new = options.align or options.context or options.tune != usual.tune
     if is_new or options.kinds not in ([LUNA], usual.kinds):
         raise ValueError(
-            "This run is from release 0.1.0, and goes on with LUNA alone. Leave out features=, "
-            "align=, context= and tune=, or start a new run."
+            "This run is from release 0.1.0, and can only be resumed with LUNA's features alone. "
+            "Leave out features=, align=, context= and tune=, or start a new run."
         )
     unset = [name for name in usual.to_dict() if getattr(options, name) == getattr(usual, name)]
     return replace(

@@ -87,8 +87,8 @@ class OutputFolder:
         )
         if changes:
             raise ValueError(
-                f"{self.path} holds work with other settings: {changes}. Repeat those on the same "
-                "data; or pass another out=, or overwrite=True to replace it all."
+                f"{self.path} holds work with other settings: {changes}. Use the earlier settings "
+                "and data, pass another out=, or pass overwrite=True to replace it all."
             )
 
     def begin(self, settings: Mapping[str, Any], description: dict[str, Any] | None = None) -> None:
@@ -110,7 +110,9 @@ class OutputFolder:
         if not n_usable:
             if not (faults := [f"{k}: {v}" for k, v in skipped.items() if k not in unmatched]):
                 raise ValueError("No recording has one of the classes. Pass other classes=.")
-            many = f"None of the {total} recordings is usable, as {table} tells. The first is "
+            many = (
+                f"None of the {total} recordings is usable; {table} has the reasons. The first is "
+            )
             raise ValueError(many * (total > 1) + faults[0])
         if skipped:
             name = next(iter(skipped))
@@ -130,7 +132,9 @@ class OutputFolder:
         try:
             lock = FileLock(self.path / ".lock").acquire(blocking=False)
         except Timeout:
-            raise OSError(f"A run is going on in {self.path}. Pass another out=.") from None
+            raise OSError(
+                f"A run is going on in {self.path}. Wait for it to end, or pass another out=."
+            ) from None
         with lock:
             yield
 

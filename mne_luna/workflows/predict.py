@@ -122,7 +122,9 @@ def predict(
         if not names:
             raise ValueError("The model was trained around events. Name them with events=.")
     if names and step is not None:
-        raise ValueError("step= is for regular windows, but these are cut at events.")
+        raise ValueError(
+            "step= is for regular windows, but these are cut at events. Leave out step=."
+        )
     picks = estimator.picks if _is_as_trained(picks) else picks
     montage = estimator.montage if _is_as_trained(montage) else montage
     duration = predictor.conditions.duration

@@ -239,12 +239,12 @@ def _balanced(windows: WindowSet, split: Split, job: TrainingJob) -> Split:
 def _split(windows: WindowSet, job: TrainingJob, seed: int) -> Split:
     if len(windows) < 2:
         raise ValueError("There is only one usable window. Pass more data, or a shorter window=.")
-    in_time = "validation uses the last tenth of their windows, whoever those are of"
+    in_time = "validation uses the last tenth of their windows instead of held-out subjects"
     if (n_unknown := sum(not job.subjects[one] for one in job.recordings)) > 1:
         so = in_time if len(windows.subjects) == 1 else "they are kept together in the split"
         warn(
-            f"Nothing says which subjects {n_unknown} recordings are of, so {so}. To validate on "
-            "other subjects, give labels= a table of file and subject, or pass group_by='file'."
+            f"The subjects of {n_unknown} recordings are unknown, so {so}. To validate on other "
+            "subjects, give labels= a table of file and subject, or pass group_by='file'."
         )
     elif len(windows.subjects) == 1:
         warn(f"All recordings are of one subject, or are identical recordings, so {in_time}.")
@@ -290,7 +290,9 @@ def _starting_model(
     with_profiles: bool,
 ) -> Luna:
     if size is not None and init is not None:
-        raise ValueError("Pass size= to train from scratch or init= to go on, not both.")
+        raise ValueError(
+            "Pass size= to train from scratch or init= to start from a pretrained model, not both."
+        )
     if "mini" in (size, init) and (model := first_release.its_mini(job.folder)):
         return model
     if init is None:
@@ -305,7 +307,8 @@ def _starting_model(
     if model.config.profiles and not with_profiles:
         model.maps.requires_grad_(False)
         warn(
-            "The paper's objective never shows this model its profiles, which embed() does, so its "
-            "embeddings may get worse. Leave out objective=, or follow a probe=."
+            "This model takes spectral profiles as input, which objective='paper' does not "
+            "train, so its embeddings may get worse. Leave out objective=, or monitor them with "
+            "probe=."
         )
     return model.with_profiles() if with_profiles and not model.config.profiles else model

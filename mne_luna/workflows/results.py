@@ -112,7 +112,9 @@ class Results:
                 if not isinstance(fault := attempt(_open, one, plan), UnusableError):
                     break
             else:
-                raise ValueError(f"None is usable, so nothing was replaced. {one.name}: {fault}")
+                raise ValueError(
+                    f"No recording is usable, so nothing was replaced. {one.name}: {fault}"
+                )
         pending = [i for i, one in enumerate(recordings) if not self._is_up_to_date(one)]
         if pending:
             self._refuse_second_results({recordings[i].name: recordings[i] for i in pending})
@@ -144,8 +146,8 @@ class Results:
             one = pending.get(read_sidecar(path).get("Source", ""))
             if one and self.folder.stored and path != self.path(one):
                 raise FileExistsError(
-                    f"{one.name} has a result already, {path}. Pass the same folder as then, "
-                    "another out=, or overwrite=True to replace all results."
+                    f"{one.name} has a result already, {path}. Pass the same input folder as in "
+                    "the earlier run, another out=, or overwrite=True to replace all results."
                 )
 
     def _is_up_to_date(self, recording: Recording) -> bool:

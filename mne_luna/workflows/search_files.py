@@ -80,7 +80,9 @@ def _write_annotations(matches: Matches, folder: Path, overwrite: bool) -> None:
     emb = matches.embeddings
     files = dict.fromkeys(emb.files.tolist())
     if any(emb.sources[file]["epochs"] for file in files):
-        raise ValueError("Files of epochs have no time line to annotate. Leave out annotations=.")
+        raise ValueError(
+            "Files of epochs have no continuous time axis to annotate. Leave out annotations=."
+        )
     folder.mkdir(exist_ok=True)
     paths = {file: folder / f"{file.replace('/', '_') or 'matches'}-annot.txt" for file in files}
     for path in paths.values():

@@ -60,8 +60,8 @@ class TrainingJob:
         self.fixed = {"ranks": self.ranks.size, "reading": reading}  # what resuming must repeat
         if resume and self.folder.files(MODEL) and not self.folder.files(*RUN.work):
             raise FileExistsError(
-                f"{self.path} cannot be resumed without its state. Start a new run from its "
-                "model, with another out=."
+                f"{self.path} cannot be resumed without its state file, which is missing. Start a "
+                "new run from its model, with another out=."
             )
 
     def check_start(self, model: PathLike | Luna) -> None:
@@ -97,7 +97,9 @@ class TrainingJob:
         """Record the settings and the table of the split. A resumed run needs the same data."""
         mine = dict(zip(DIGESTS, digests, strict=True))
         if not _share_any(self.ranks.on_first(lambda: mine), mine):
-            raise RuntimeError("The ranks found different data. Give all the same files.")
+            raise RuntimeError(
+                "The processes found different data. Give all of them the same files."
+            )
         if not self.ranks.is_first:
             return
         selection, table = self.selection, self.selection.table

@@ -129,7 +129,7 @@ def test_other_montages_get_the_features_that_carry_over(tiny, tmp_path):
     with pytest.warns(RuntimeWarning, match="lack 19 of"):
         assert len(clf.set_params(allow_other_electrodes=True).predict(others)) == 8
         alone = frozen(tiny, features="covariance", allow_other_electrodes=True).fit(epochs, y)
-        with pytest.raises(ValueError, match="only LUNA can do without"):
+        with pytest.raises(ValueError, match="the standard features need them"):
             alone.predict(others)
 
 
@@ -157,11 +157,11 @@ def test_alignment_takes_out_each_subjects_own_level(tiny, features, tmp_path):
     frozen(tiny, features=features, align=True).fit(*training).save(tmp_path / "a.safetensors")
     clf = mne_luna.read_estimator(tmp_path / "a.safetensors")
     assert (clf.predict(X, who) == y).mean() > 0.95 and clf.score(X[0], y[:20]) > 0.9
-    with pytest.raises(ValueError, match="Nothing says which subject"):
+    with pytest.raises(ValueError, match="subject of each trial"):
         clf.predict(X)
     pooled = frozen(tiny, features=features, align=True)
     X[0].info["subject_info"] = {"his_id": "the first of those that were joined"}
-    with pytest.raises(ValueError, match="Nothing says which subject"):
+    with pytest.raises(ValueError, match="subject of each trial"):
         pooled.fit(mne.concatenate_epochs(training[0]), *training[1:]).score(X[0], y[:20])
     with pytest.raises(ValueError, match="at least 8 windows of each, but one has 3"):
         clf.predict(X[0][:3])

@@ -266,5 +266,5 @@ def test_a_filter_that_only_another_channel_had_is_not_taken_for_the_eegs(tiny, 
 
 def test_one_odd_recording_does_not_narrow_the_others(tiny):
     each = [cut(rhythmic_raw(Y, seed=seed)) for seed in range(4)]
-    with pytest.raises(ValueError, match="hold only 0–30 Hz, and would narrow all others"):
+    with pytest.raises(ValueError, match="hold only 0–30 Hz, while the others have"):
         LunaTransformer(tiny).fit([*each, cut(rhythmic_raw(Y).filter(None, 30))])

@@ -122,9 +122,9 @@ def test_finetune_and_predict(tiny, tmp_path):
 
 def test_what_has_no_neighbours_is_refused(tiny, clf, tmp_path):
     (raw, y), fresh = night(0), LunaClassifier(tiny, features="spectrum", context=1)
-    with pytest.raises(ValueError, match="these all stand alone"):
+    with pytest.raises(ValueError, match="none of these has a neighbour"):
         fresh.fit(cut(raw)[::3], y[::3])
-    with pytest.raises(ValueError, match="do not say when they lie"):
+    with pytest.raises(ValueError, match="not real sample numbers"):
         fresh.fit(mne.EpochsArray(cut(raw).get_data(), raw.info), y)
     with pytest.raises(ValueError, match="an array does not have"):
         fresh.set_params(info=raw.info).fit(cut(raw).get_data(), y)

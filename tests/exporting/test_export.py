@@ -184,7 +184,7 @@ def test_what_cannot_be_exported_is_named_and_nothing_is_written(tiny, tmp_path)
     with pytest.raises(ValueError, match="align=True cannot be exported"):
         mne_luna.export(clf, path, info=epochs.info)
     clf.set_params(align=False).fit(epochs.copy().filter(0.5, None, method="iir"), y)
-    with pytest.raises(ValueError, match="too long for one window.*highpass=0.5"):
+    with pytest.raises(ValueError, match="longer than a window.*highpass=0.5"):
         mne_luna.export(clf, path, info=epochs.info)
     with pytest.raises(ValueError, match="duration of 1 s"):
         mne_luna.export(clf, path, info=epochs.info, highpass=0.5, window=0.5)

@@ -140,7 +140,7 @@ def test_faulty_recordings_rank_on_top_of_30_real_ones(recordings, tiny):
     top = dict(zip(found["file"][:5], found["reason"], strict=False))
     assert len(found) == 30 and top.keys() == reasons.keys()
     assert all(reasons[name] in top[name] for name in top)
-    with pytest.warns(RuntimeWarning, match="did not measure the channels"):
+    with pytest.warns(RuntimeWarning, match="without measures of channel quality"):
         assert set(replace(emb, quality=None).outliers()["reason"]) == {"unusual signals"}
 
 

@@ -77,7 +77,7 @@ def test_only_the_spectral_objective_adds_profiles_and_a_run_keeps_its_own(tmp_p
 
 def test_the_papers_objective_warns_a_model_with_profiles(tmp_path, tiny):
     options = {"size": None, "init": tiny.with_profiles(), "objective": "paper"}
-    with pytest.warns(RuntimeWarning, match="never shows this model its profiles"):
+    with pytest.warns(RuntimeWarning, match="which objective='paper' does not train"):
         run(write_root(tmp_path / "root"), tmp_path / "out", **options)
 
 

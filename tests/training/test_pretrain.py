@@ -217,7 +217,7 @@ def test_subjects_must_be_known(root, tmp_path):
 
 def test_raws_are_grouped_by_their_subject_info(tmp_path):
     raws = [simulate(seed=seed) for seed in range(4)]
-    with pytest.raises(ValueError, match="which subject 'Raw 0'.*group_by="):
+    with pytest.raises(ValueError, match="subject of 'Raw 0'.*group_by="):
         run(raws, tmp_path / "unknown")
     with pytest.raises(ValueError, match="no subject for Raw 3"):
         run(raws, tmp_path / "gap", group_by=[1, 2, 3, np.nan])

@@ -107,7 +107,7 @@ def test_regression_with_groups_from_the_metadata(tiny):
 
 def test_mistakes(tiny):
     (X, y, who), clf = within_subjects(), LunaClassifier(tiny, frozen=True)
-    with pytest.raises(ValueError, match="Nothing says which subject"):
+    with pytest.raises(ValueError, match="subject of each trial"):
         evaluate(clf, X, y)
     with pytest.raises(ValueError, match="more than the 4 subjects"):
         evaluate(clf, X, y, who)

@@ -116,7 +116,7 @@ def test_finetune_adds_it_to_the_report(tiny, tmp_path):
     found = tune(root, tmp_path / "run", tiny, explain=True, **options)
     bands = found.explanation.bands
     assert {*bands.parts[np.argsort(-bands.values)[:2], 0]} == {4, 13}  # of 6.4 and 19.2 Hz
-    assert "What the decoder goes by" in found.report.read_text()
+    assert "What the decoder relies on" in found.report.read_text()
     assert "band\t4 to 8 Hz" in (tmp_path / "run/explanation.tsv").read_text()
     assert "frequency (Hz)" in (tmp_path / "run/explanation.svg").read_text()
 

@@ -258,7 +258,7 @@ def test_bad_marks_are_no_class_but_reject(root, out, tiny):
         (CUES | {"window": 2}, "one kind or the other"),
         ({"target": "sex", "tmax": 1}, "labels whole recordings"),
         ({"target": "sex"}, "spells a value of 'sex' as 'M', 'm'"),
-        ({"target": "age", "kind": "regression"}, "taken for numbers, but has '89\\+'"),
+        ({"target": "age", "kind": "regression"}, "looks numeric, but has '89\\+'"),
         ({"target": "duration"}, "target='events:duration' or target='participants:duration'"),
     ],
 )

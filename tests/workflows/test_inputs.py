@@ -102,7 +102,7 @@ def test_equal_names_in_different_folders_keep_their_own_results(forms, tiny, tm
 
 
 def test_pretraining_says_when_it_cannot_validate_on_other_subjects(forms, tmp_path):
-    with pytest.warns(RuntimeWarning, match="Nothing says which subjects 6 recordings are of"):
+    with pytest.warns(RuntimeWarning, match="The subjects of 6 recordings are unknown"):
         run(forms["folder"][0], tmp_path / "out")
     assert {row["person"] for row in read_rows(tmp_path / "out/recordings.tsv")} == {"unknown"}
 
@@ -117,7 +117,9 @@ def test_no_recording_in_a_folder_is_passed_over_unsaid(forms, tmp_path):
     assert (tmp_path / "long_raw-1.fif").exists()
     assert "4 recordings" in str(mne_luna.inspect_files(tmp_path))
     write_run(tmp_path, "1", [0] * 6)
-    with pytest.warns(RuntimeWarning, match="read as a BIDS root, so without 'long_raw-1.fif'"):
+    with pytest.warns(
+        RuntimeWarning, match="read as a BIDS root, so 'long_raw-1.fif' will be left out"
+    ):
         mne_luna.inspect_files(tmp_path)
 
 

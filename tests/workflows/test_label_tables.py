@@ -59,7 +59,7 @@ def test_a_subject_is_in_one_set_of_each_fold(rows, fit, tmp_path):
 
 def test_files_are_never_taken_for_different_subjects(rows, fit, tmp_path):
     nameless = [row[::2] for row in rows]
-    with pytest.raises(ValueError, match="Nothing says which subject.*'file' and 'subject'"):
+    with pytest.raises(ValueError, match="subject of .* is unknown.*'file' and 'subject'"):
         fit(HEADER[::2], nameless)
     with pytest.raises(ValueError, match="must give r3.edf one value of 'subject'"):
         fit(HEADER, [*rows[:3], ["r3.edf", "", "ill"], *rows[4:]])

@@ -111,8 +111,9 @@ class LunaEstimator(BaseEstimator):
         usual = usual_band(bands.tolist())
         if odd := [one.passband for one in each if lacks(one.passband, usual)]:
             raise ValueError(
-                f"A few of the Epochs hold only {odd[0]}, and would narrow all others, which have "
-                f"{usual}. Leave them out, or pass passband=({odd[0].low:g}, {odd[0].high:g})."
+                f"A few of the Epochs hold only {odd[0]}, while the others have {usual}, and all "
+                "must have the same passband. Leave those out, or filter all of them with "
+                f"passband=({odd[0].low:g}, {odd[0].high:g})."
             )
         common = Conditions.common(each)
         if stride:  # an epoch from 0 to 30 s has a closing sample, by which windows would drift

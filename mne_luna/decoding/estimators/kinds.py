@@ -146,17 +146,20 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
         texts = y.astype(str) if y.dtype.kind in "OUf" else np.array([], str)
         if absent := [t for t in np.unique(texts).tolist() if t.lower() in NO_LABEL | {"<na>"}]:
             raise ValueError(
-                f"y has {listing(absent)}, which is no class (NaN). Drop those trials."
+                f"y has missing labels (NaN), written as {listing(absent)}. Drop those trials."
             )
         if y.dtype == object and any(label is None for label in y.flat):
-            raise ValueError("y has None, which is no class. Drop those trials.")
+            raise ValueError("y has None, which is a missing label. Drop those trials.")
         check_classification_targets(y)
         if type_of_target(y) == "multilabel-indicator":
             targets = Targets("labels", list(range(y.shape[1])))
             return targets, (y > 0).astype(int), {"indicators": y.dtype.name}
         classes, codes = np.unique(column_or_1d(y, warn=True), return_inverse=True)
         if len(classes) < 2:
-            raise ValueError(f"y has only one class, {listing(classes.tolist())}. Give it two.")
+            raise ValueError(
+                f"y has only one class, {listing(classes.tolist())}. Pass trials of at least two "
+                "classes."
+            )
         return Targets("classes", classes.tolist()), codes, {"dtype": classes.dtype.str}
 
 

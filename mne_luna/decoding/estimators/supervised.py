@@ -309,8 +309,9 @@ class SupervisedEstimator(LunaEstimator):
                 if "mixes_subjects" in self._labels and groups is None and self.groups is None:
                     # Nor does subject_info, which joined Epochs take from the first of them.
                     raise ValueError(
-                        "Nothing says which subject each trial is of, and in training one Epochs "
-                        "held several. Pass groups=, or name a metadata column as groups=."
+                        "This model aligns subjects, and was trained on Epochs that held "
+                        "several, so it needs the subject of each trial. Pass groups= as an "
+                        "array or as the name of a metadata column."
                     )
                 names = self._subjects(trials, groups, required=len(trials.given) > 1)
                 subject = np.unique(names, return_inverse=True)[1][np.argsort(trials.order)]
@@ -335,14 +336,20 @@ class SupervisedEstimator(LunaEstimator):
             own = {str(name): value for name, value in self.class_weight.items()}
             names = [str(name) for name in targets.names] if targets.kind == "classes" else []
             if strays := sorted(own.keys() - set(names)):
-                raise ValueError(f"class_weight has {listing(strays)}, which y has as no class.")
+                raise ValueError(
+                    f"class_weight has {listing(strays)}, which is not a class in y. Use the "
+                    "classes of y as its keys."
+                )
             by_class = np.array([own.get(name, 1) for name in names], float)
             weight = by_class[y] * (1 if weight is None else weight)
         if weight is None:
             return None
         weight = np.asarray(weight, float)
         if weight.ndim != 1 or not (np.isfinite(weight).all() and weight.min() >= 0 < weight.max()):
-            raise ValueError("Weights must be one number for each trial, from 0 up and not all 0.")
+            raise ValueError(
+                "Weights must be one non-negative number for each trial, and not all 0. Check "
+                "sample_weight= and class_weight=."
+            )
         return weight
 
     def _one_per_trial(self, values: Any, name: str, trials: Trials) -> np.ndarray:
@@ -361,16 +368,19 @@ class SupervisedEstimator(LunaEstimator):
 
     def _subjects(self, trials: Trials, groups: Any, *, required: bool = False) -> list[str]:
         if self.groups is not None and not isinstance(self.groups, str):
-            raise TypeError("groups= here names a metadata column. Give an array to fit().")
+            raise TypeError(
+                "The estimator's groups= must be the name of a metadata column. Pass an array of "
+                "subjects to fit() instead."
+            )
         groups = self.groups if groups is None else groups
         if isinstance(groups, str):
             groups = trials.column(groups)
         if groups is None and (groups := trials.subjects()) is None:
             if required:
                 raise ValueError(
-                    "Nothing says which subject each trial is of. Pass groups=, give the estimator "
-                    "the name of a metadata column as groups=, or set "
-                    "info['subject_info']['his_id']."
+                    "The subject of each trial is unknown. Pass groups= as an array or as the "
+                    "name of a metadata column, or set info['subject_info']['his_id'] in each "
+                    "Epochs object."
                 )
             return [""] * len(trials)
         return check_subjects(self._one_per_trial(groups, "groups", trials), "trial")

@@ -144,16 +144,17 @@ class Trials:
         slack, items = max(ROUNDING, period), self._item
         if not self.given:
             raise ValueError(
-                "context= goes by time, which an array does not have. Pass Epochs that were cut "
-                "from a Raw."
+                "context= needs the time of each trial, which an array does not have. Pass "
+                "Epochs that were cut from a Raw."
             )
         for rows in self._by_source(subject):
             rows = rows[np.argsort(self._times[rows], kind="stable")]
             steps, epochs = np.diff(self._times[rows]), self.given[items[rows[0]]]
             if len(steps) and not (steps.min() > 0 and steps.max() > period):
                 raise ValueError(
-                    "context= goes by time, but the events of these Epochs do not say when they "
-                    "lie, or repeat. Pass one Epochs for each recording, with its true events."
+                    "context= needs the time of each trial, but the events of these Epochs "
+                    "repeat, or are not real sample numbers. Pass one Epochs object for each "
+                    "recording, with its original events."
                 )
             marks = epochs.annotations or mne.Annotations([], [], [])
             joins = np.sort(marks.onset[np.fromiter(map(is_break, marks.description), bool)])

@@ -43,7 +43,10 @@ def split_caveats(splitter: Splitter, splits: Sequence[Split]) -> Iterator[str]:
     present = np.unique(windows.strata[tested])
     classes = windows.targets.names if windows.targets.kind == "classes" else []
     if absent := [name for code, name in enumerate(classes) if code not in present]:
-        yield f"The test set has no window of {listing(absent)}; chance is for the other classes."
+        yield (
+            f"The test set has no window of {listing(absent)}, so the chance level is that of the "
+            "remaining classes."
+        )
 
 
 def job_caveats(

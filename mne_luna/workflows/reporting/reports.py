@@ -27,8 +27,8 @@ from .scores import Level, findings, score_tables, words
 
 MAX_ROWS, N_OUTLIERS = 200, 10
 OUTLIERS = (
-    "A score says by how many standard deviations something lies from the others. Some are first "
-    "even among clean recordings; look at the signals of those above about 5."
+    "The score is the distance from the others, in standard deviations. Even clean data have a "
+    "highest score; inspect the signals of those above about 5."
 )
 
 Cells = Sequence[Sequence[object]]
@@ -92,7 +92,7 @@ def write_evaluation_report(
             texts["Hypnogram"] = "Along time", "The recording with the most test windows."
         if found.explanation:
             drawn["Explanation"] = found.explanation.plot(show=False)
-            texts["Explanation"] = "What the decoder goes by", found.explanation.basis
+            texts["Explanation"] = "What the decoder relies on", found.explanation.basis
         for title, figure in drawn.items():
             svg = page.add_drawing(figure, *texts[title])
             if figures:

@@ -95,7 +95,7 @@ def measure(
             confound = _confound(varying_setup(windows), bootstrap, main[SETUP], main[CHANCE])
             metrics["confounded"], notes = bool(confound), confound + notes
     if (n_sampled := len(validation.sample.rows)) < len(windows):
-        notes = [*notes, f"To bound memory, the linear models drew on {n_sampled} of the windows."]
+        notes = [*notes, f"To limit memory use, the linear models used {n_sampled} of the windows."]
     return as_json(metrics | {"notes": notes + _on_tuning(validation, fits)})
 
 
@@ -131,7 +131,7 @@ def findings(metrics: dict[str, Any]) -> list[str]:
         elif interval:
             line += " (95 % interval {:+z.3f} to {:+z.3f}".format(*interval)
             line += f" over {_resampled(metrics)})"
-            line += ", which cannot be told from nothing" * (interval[0] <= 0 <= interval[1])
+            line += ", which is not distinguishable from zero" * (interval[0] <= 0 <= interval[1])
         lines.append(f"{line}.")
     if test := metrics.get("permutations"):
         level = test["level"].replace("windows", "trials or stretches of time")
