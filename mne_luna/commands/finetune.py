@@ -123,7 +123,7 @@ Examples:
 )
 @shared.training_options
 def finetune(**options: Any) -> None:
-    """Fit a decoder on labelled recordings, and score it on held-out subjects.
+    """Fit a decoder on labelled EEG, and test it on held-out subjects.
 
     Each PATH is a file, a folder or a BIDS root.
     """

@@ -17,7 +17,7 @@ Examples:
 )
 @dataset_options
 def inspect(**options: Any) -> None:
-    """Summarise recordings: their hours, their channels, and which are unusable.
+    """Summarise the hours, channels and faults of recordings.
 
     Each PATH is a file, a folder or a BIDS root.
     """

@@ -132,7 +132,7 @@ def test_what_has_no_neighbours_is_refused(tiny, clf, tmp_path):
         fresh.set_params(context=51).fit(cut(raw), y)
     with pytest.raises(ValueError, match="step= must be at most"):
         clf.annotate(raw, step=2)
-    with pytest.warns(RuntimeWarning, match="none of these has one"):
+    with pytest.warns(RuntimeWarning, match="none of these windows has a neighbour"):
         clf.predict(cut(raw)[::3])
     with pytest.raises(ValueError, match="context= cannot be exported"):
         mne_luna.export(clf, tmp_path / "clf.onnx", info=raw.info)

@@ -197,8 +197,8 @@ def test_a_plain_checkpoint_is_no_estimator(tiny, tmp_path):
     [
         (TRAIN, Y[1:], {}, "X has 40 trials"),
         (TRAIN, np.zeros(40), {}, "only one class"),
-        (TRAIN, np.where(Y, "n/a", "left"), {}, "'n/a', which is no class"),
-        (TRAIN, np.where(Y, np.nan, 1), {}, "'nan', which is no class"),
+        (TRAIN, np.where(Y, "n/a", "left"), {}, "missing labels .* 'n/a'"),
+        (TRAIN, np.where(Y, np.nan, 1), {}, "missing labels .* 'nan'"),
         (TRAIN.get_data(), Y, {}, "needs info="),
         (TRAIN.get_data()[:, :2], Y, {"info": TRAIN.info}, "4 channels"),
         ([TRAIN[:20], TRAIN[20:].crop(0, 0.5)], Y, {}, "differ in duration"),

@@ -63,7 +63,7 @@ def test_joining_names_recordings_and_keeps_what_only_some_have(tiny, tmp_path):
 
 def test_selecting_by_labels(emb):
     assert set(emb.select(subject=[1, "sub-03"]).entities["file"]) == {"a", "c"}
-    with pytest.raises(ValueError, match="No row has the file 'd', only 'a', 'b', 'c'"):
+    with pytest.raises(ValueError, match="No row has the file 'd'. Choose among 'a', 'b', 'c'"):
         emb.select(file="d")
     with pytest.raises(ValueError, match="no 'age' to select by"):
         emb.select(age=3)

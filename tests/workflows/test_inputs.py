@@ -117,9 +117,7 @@ def test_no_recording_in_a_folder_is_passed_over_unsaid(forms, tmp_path):
     assert (tmp_path / "long_raw-1.fif").exists()
     assert "4 recordings" in str(mne_luna.inspect_files(tmp_path))
     write_run(tmp_path, "1", [0] * 6)
-    with pytest.warns(
-        RuntimeWarning, match="read as a BIDS root, so 'long_raw-1.fif' will be left out"
-    ):
+    with pytest.warns(RuntimeWarning, match="read as a BIDS root, so 'long_raw-1.fif'.* left out"):
         mne_luna.inspect_files(tmp_path)
 
 
