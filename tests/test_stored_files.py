@@ -144,3 +144,11 @@ def test_trimmed_embeddings_are_not_mixed_with_whole_ones(restore, study):
     path.write_text(json.dumps(description))
     with pytest.raises(ValueError, match="last_patch"):
         mne_luna.embed_files(study, folder, MODEL, window=2)
+
+
+def test_a_montage_may_have_the_name_that_mne_gave_it_then():
+    info = trials()[0].info
+    old, new = (
+        mne_luna.resolve_channels(info, montage=f"{x}_1020") for x in ("standard", "colin27")
+    )
+    assert (old.positions == new.positions).all()

@@ -50,9 +50,7 @@ example = emb.select(annotation="blink")
 # other.
 
 matches = emb.search(example, k=12)
-figure = matches.plot(raw, show=False)
-plt.setp(figure.axes, ylim=(20, -4))  # leave room for the blinks
-plt.show()
+figure = matches.plot(raw)
 
 # %%
 # You get twelve matches even if the recording has fewer blinks, so look at them before you use
@@ -86,9 +84,7 @@ library = mne_luna.concatenate_embeddings(
     {name: mne_luna.embed(one, MODEL, window=1, step=0.25) for name, one in others.items()}
 )
 matches = library.search(example, k=8)
-figure = matches.plot(others, show=False)
-plt.setp(figure.axes, ylim=(20, -4))
-plt.show()
+figure = matches.plot(others)
 
 # %%
 # One person's blink finds blinks in other people. The best matches tend to come from the few whose

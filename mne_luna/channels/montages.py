@@ -27,8 +27,8 @@ def template() -> Positions:
 @cache
 def builtin_positions(name: str) -> Positions:
     """Return the head-frame positions of one of MNE's montages."""
-    try:
-        montage = mne.channels.make_standard_montage(name)
+    try:  # stored estimators and runs may have the name from before MNE changed it
+        montage = mne.channels.make_standard_montage(name.replace("standard_", "colin27_"))
     except ValueError:
         raise ValueError(
             f"montage={name!r} is not one of MNE's montages: "

@@ -25,14 +25,16 @@ def plot_excerpts(
         rows = np.unique(np.linspace(0, len(one.ch_names) - 1, MAX_CHANNELS).round().astype(int))
         data = detrend(np.nan_to_num(one.data[rows]))
         spacing = 6 * np.median(data.std(1)) or 1
-        panel.plot(one.times, np.arange(len(rows)) - data.T / spacing, "0.15", linewidth=0.5)
+        traces = np.arange(len(rows)) - data.T / spacing
+        panel.plot(one.times, traces, "0.15", linewidth=0.5)
         panel.set_yticks(range(len(rows)), [literal(one.ch_names[i]) for i in rows], size=6)
         name = literal(file if len(file) <= MAX_LABEL else f"…{file[1 - MAX_LABEL :]}")
         panel.set_title(f"{name}\n{title}".strip(), size=8)
         label = f"time (s); {1e6 * spacing:.3g} µV between traces"
         label += f"\n{len(rows)} of {len(one.ch_names)} channels" * (len(rows) < len(one.ch_names))
         panel.set_xlabel(label, size=8)
-        panel.set(ylim=(len(rows) + 0.5, -1.5), xmargin=0)
+        reach = np.clip([traces.max() + 0.5, traces.min() - 0.5], -len(rows), 2 * len(rows))
+        panel.set(ylim=(max(len(rows), reach[0]), min(-1, reach[1])), xmargin=0)
         panel.tick_params("x", labelsize=8)
     for spare in panels[len(excerpts) :]:
         spare.remove()

@@ -54,36 +54,44 @@ def export(
     overwrite: bool = False,
     verbose: bool | str | int | None = None,
 ) -> Path:
-    """Write an ONNX file that turns samples as recorded into predictions or embeddings.
+    """Export a fitted estimator or a pretrained network as an ONNX file.
 
-    The file holds the preprocessing, and runs with ONNX Runtime alone. It takes float32
-    ``samples`` of shape (windows, channels, samples), with all channels of ``info`` in their order,
-    and treats each window as ``predict_proba`` and :func:`embed` treat an epoch.
+    The file includes the preprocessing, and needs only ONNX Runtime to run. Its input, ``samples``,
+    is a float32 array of shape (n_windows, n_channels, n_times) with all channels of ``info`` in
+    order. Each window is treated as ``predict_proba`` and :func:`embed` treat an epoch.
 
     Parameters
     ----------
     model : estimator | str | path-like | Luna
-        A fitted estimator or its file, which give predictions; or an encoder as in
-        :func:`load_model`, which gives embeddings. Only that takes ``reference`` and ``pool``.
+        A fitted estimator or its file, to export its predictions or features. Or a pretrained
+        network as in :func:`load_model`, to export embeddings. ``reference`` and ``pool`` apply
+        only to the latter.
     fname : path-like
         The file to write.
     info : mne.Info | mne.io.Raw | mne.Epochs | path-like | None
-        The channels and sampling rate of the samples to come, and what has been done to them; or
-        data like them. By default, the estimator's own ``info``.
+        The channels, sampling rate and earlier preprocessing of the data that the file will
+        receive, or a recording of the same kind. By default, the estimator's own ``info``.
     window : float | None
-        The seconds of samples in a window. By default those that the estimator was fitted on, or 5
-        for an encoder.
+        The length of a window in seconds. The default is that of the estimator's training data, or
+        5 for a pretrained network.
     highpass : float | None
-        The frequency at which the samples will have been high-passed, if ``info`` does not say it.
+        The cutoff in Hz of a high-pass filter that you will apply before cutting the windows, if
+        ``info`` does not record it.
 
     Returns
     -------
     path : Path
-        The file, whose outputs have been checked against ours.
+        The file. Its outputs have been checked against those of mne-luna.
+
+    See Also
+    --------
+    mne_luna.LunaClassifier.save
+    mne_luna.stream
 
     Examples
     --------
-    >>> mne_luna.export(clf, "stages.onnx", info=epochs.info)  # doctest: +SKIP
+    >>> mne_luna.export("mini", "encoder.onnx", info=raw.info, window=2).name
+    'encoder.onnx'
     """
     path = Path(fname).expanduser()
     check_can_write(path, overwrite=overwrite)
@@ -118,7 +126,7 @@ def export(
     if is_restricted := stems_from_release(runner.network):
         metadata["licence"] = LICENCE
     samples = epochs.get_data().astype(np.float32)
-    logger.info("Building the graph, which may take a minute")
+    logger.info("Exporting to ONNX, which may take a minute")
     pipeline = Pipeline(runner.network, head, epochs, windows)
     built = to_onnx(pipeline, torch.from_numpy(samples[:2]), ["samples", head.name])
     if is_fitted and window is None:
@@ -133,7 +141,7 @@ def export(
     )
     if done:
         steps = ", ".join(name if x is True else f"{name} {x}" for name, x in done.items())
-        logger.warning(f"Its samples must have had these steps already: {steps}.")
+        logger.warning(f"The file expects samples that have had these already: {steps}.")
     if is_restricted:
         logger.warning(LICENCE)
     return path
@@ -145,7 +153,10 @@ def _check_source(source: mne.Info | Instance, conditions: Conditions, options: 
         with suppress(ShortEpochsError):  # highpass= may promise it
             conditions.open(source, options).close()
     elif conditions.reference == "recorded" and source["custom_ref_applied"]:
-        warn("The model was fitted on the reference as recorded, but info says that one was set.")
+        warn(
+            "The model was fitted on the reference as recorded, but info says that the data were "
+            "re-referenced. Give the exported file data with the original reference."
+        )
 
 
 def _for_estimator(
@@ -159,9 +170,9 @@ def _for_estimator(
         windows = replace(conditions, tmin=conditions.tmin and epochs.tmin).open(epochs, options)
     except ShortEpochsError as error:
         raise ValueError(
-            f"This model was fitted on data that were high-passed at {error.edge:.3g} Hz, a filter "
-            "that is too long for one window, and so cannot be exported. Apply it before cutting "
-            f"the windows, and say so with highpass={error.edge:.3g}."
+            f"This model was fitted on data that were high-passed at {error.edge:.3g} Hz. That "
+            "filter is longer than a window, so it cannot be exported. Apply it yourself before "
+            f"cutting the windows, and pass highpass={error.edge:.3g}."
         ) from None
     conditions.check_electrodes(windows, allow_others=estimator.allow_other_electrodes)
     runner = WholeBatches(estimator.model_, "cpu")
@@ -176,6 +187,6 @@ def _check(found: np.ndarray, expected: np.ndarray) -> None:
     spread = np.ptp(expected, axis=0).max() + 0.1 * np.abs(expected).max()
     if not error <= TOLERANCE * spread:
         raise RuntimeError(
-            f"The graph's outputs differ from ours by {error:.2g}, so it was not written. Please "
-            "report this, with the output of 'mne-luna sys-info'."
+            f"The exported model's outputs differ from mne-luna's by {error:.2g}, so it was not "
+            "written. Please report this, with the output of 'mne-luna sys-info'."
         )

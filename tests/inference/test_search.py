@@ -64,7 +64,7 @@ def test_joining_names_recordings_and_keeps_what_only_some_have(tiny, tmp_path):
 
 def test_selecting_by_labels(emb):
     assert set(emb.select(subject=[1, "sub-03"]).entities["file"]) == {"a", "c"}
-    with pytest.raises(ValueError, match="No row has the file 'd', only 'a', 'b', 'c'"):
+    with pytest.raises(ValueError, match="No row has the file 'd'. Choose among 'a', 'b', 'c'"):
         emb.select(file="d")
     with pytest.raises(ValueError, match="no 'age' to select by"):
         emb.select(age=3)
@@ -141,7 +141,7 @@ def test_faulty_recordings_rank_on_top_of_30_real_ones(recordings, tiny):
     top = dict(zip(found["file"][:5], found["reason"], strict=False))
     assert len(found) == 30 and top.keys() == reasons.keys()
     assert all(reasons[name] in top[name] for name in top)
-    with pytest.warns(RuntimeWarning, match="did not measure the channels"):
+    with pytest.warns(RuntimeWarning, match="without measures of channel quality"):
         assert set(replace(emb, quality=None).outliers()["reason"]) == {"unusual signals"}
 
 

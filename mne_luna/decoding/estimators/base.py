@@ -56,7 +56,13 @@ class LunaEstimator(BaseEstimator):
 
     @fill_doc
     def save(self, fname: PathLike, *, overwrite: bool = False) -> None:
-        """Write one safetensors file that :func:`mne_luna.read_estimator` reads."""
+        """Save the fitted estimator as one ``.safetensors`` file.
+
+        See Also
+        --------
+        mne_luna.read_estimator
+        mne_luna.export
+        """
         check_is_fitted(self)
         network, params, fitted = self._stored()
         params |= {name: getattr(self, name) for name in _PLAIN}
@@ -105,8 +111,9 @@ class LunaEstimator(BaseEstimator):
         usual = usual_band(bands.tolist())
         if odd := [one.passband for one in each if lacks(one.passband, usual)]:
             raise ValueError(
-                f"A few of the Epochs hold only {odd[0]}, and would narrow all others, which have "
-                f"{usual}. Leave them out, or pass passband=({odd[0].low:g}, {odd[0].high:g})."
+                f"A few of the Epochs hold only {odd[0]}, while the others have {usual}, and all "
+                "must have the same passband. Leave those out, or filter all of them with "
+                f"passband=({odd[0].low:g}, {odd[0].high:g})."
             )
         common = Conditions.common(each)
         if stride:  # an epoch from 0 to 30 s has a closing sample, by which windows would drift

@@ -51,16 +51,18 @@ class SupervisedEstimator(LunaEstimator):
     Parameters
     ----------
     groups : str | None
-        The column of the Epochs' metadata that tells whose each trial is, so that all settings are
-        judged on other subjects. ``cross_val_score`` does not pass its own groups on.
+        The column of the Epochs' metadata that holds each trial's subject, so that fitting
+        validates on held-out subjects. Set it for ``cross_val_score``, which does not pass its own
+        ``groups`` on to ``fit``.
     pool : "auto" | "mean" | int
-        The time segments of LUNA's output that are read, beside their mean. "auto" is up to 32 for
-        epochs around events, and 4 for others.
+        The number of time segments of LUNA's output to decode from, besides their mean. "auto" is
+        up to 32 for epochs that are time-locked to events, and 4 for others.
     class_weight : "balanced" | dict | None
-        Whether each class counts the same, however rare; or each class's weight, by default 1.
-        Regression ignores it.
+        "balanced" gives every class the same total weight, however rare it is. None gives every
+        trial the same weight. A dict gives the weight of each class, which is 1 if it is not
+        listed. Regression ignores it.
     random_state : int | numpy.random.RandomState | None
-        Sets the validation split, the heads' weights and the batches.
+        The random seed for the validation split, the initial weights and the training batches.
     """
 
     groups: str | None = None
@@ -89,7 +91,7 @@ class SupervisedEstimator(LunaEstimator):
 
     @property
     def weights_(self) -> dict[str, float]:
-        """How much each set of features counts in the answer."""
+        """The share of each feature set in the prediction."""
         check_is_fitted(self)
         combination = self.predictor_.combination
         return dict(combination.shares) if combination else {LUNA: 1.0}
@@ -101,18 +103,30 @@ class SupervisedEstimator(LunaEstimator):
 
     @fill_doc
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Fit a linear model on each set of features, fine-tune LUNA if that helps, and weigh them.
+        """Fit the decoder to labelled trials.
+
+        A linear model is fitted on each feature set, and their predictions are weighted and
+        combined. Unless ``frozen=True``, LUNA is also fine-tuned, and the result is kept if it does
+        better on the validation trials.
 
         Parameters
         ----------
-        y : array-like, shape (n,) or (n, outputs)
-            The label of each trial, in the order of ``X``.
-        groups : array-like, shape (n,) | str | None
-            Who each trial is of. A fifth of the groups judges fine-tuning. By default
-            they are the subjects in ``info["subject_info"]``; with none, the last fifth of each
-            class is held out. Trials that overlap a held one are not trained on.
-        sample_weight : array-like, shape (n,) | None
-            How much each trial counts. It multiplies ``class_weight``.
+        groups : array-like, shape (n_trials,) | str | None
+            The subject of each trial, or the name of the metadata column that holds it. By default,
+            it is read from ``info["subject_info"]``. A fifth of the subjects are held out for
+            validation. If no subjects are known, the last fifth of each class is held out. Trials
+            that overlap a held-out trial are not trained on.
+        sample_weight : array-like, shape (n_trials,) | None
+            The weight of each trial. It is multiplied by the weight of the trial's class.
+
+        Returns
+        -------
+        self : LunaClassifier | LunaRegressor
+            The fitted estimator.
+
+        See Also
+        --------
+        mne_luna.evaluate
         """
         with mne.use_log_level(self.verbose):
             splitter, options, runner, trials, labels, _ = self._prepare(
@@ -144,20 +158,28 @@ class SupervisedEstimator(LunaEstimator):
         step: float | None = None,
         reject_by_annotation: bool = True,
     ) -> mne.Annotations:
-        """Predict along a recording, which is filtered and referenced as the training data were.
+        """Predict along a continuous recording, and return the predictions as annotations.
+
+        The recording is filtered and referenced as the training data were.
 
         Parameters
         ----------
         raw : mne.io.Raw
-            The recording, from any montage.
+            The recording. Its montage may differ from that of the training data.
         events : array, shape (n_events, 3) | None
-            MNE events to cut windows at. A model trained around events needs them.
+            The MNE events to predict at. Required if the training epochs were time-locked to
+            events. Otherwise, the default is to use regular windows.
 
         Returns
         -------
         annotations : mne.Annotations
-            One over each window, with the scores in its ``extras``; for ``raw.set_annotations``.
-            What could not be scored is described as "unscored".
+            An annotation for each window, with the probabilities or values in its ``extras``.
+            Windows that could not be scored are described as "unscored".
+
+        See Also
+        --------
+        mne_luna.predict
+        mne_luna.viz.plot_hypnogram
         """
         check_is_fitted(self)
         if not isinstance(raw, mne.io.BaseRaw):
@@ -187,20 +209,27 @@ class SupervisedEstimator(LunaEstimator):
         return mne.Annotations(starts, spans[rows, 1], texts, date, extras=extras)
 
     def stream(self, info: mne.Info, step: float = 0.1) -> Stream:
-        """Predict on live data, which is filtered and referenced as the training data were.
+        """Start predicting on live data.
+
+        The samples are filtered and referenced as the training data were. The estimator must have
+        been fitted without ``align`` and ``context``, on trials that are not time-locked to events.
 
         Parameters
         ----------
         info : mne.Info
-            The channels and sampling rate of the samples to come, and the filters that they have
-            had.
+            The channels and sampling rate of the incoming data, and any filters already applied.
         step : float
-            The seconds from one prediction to the next.
+            The time in seconds between predictions.
 
         Returns
         -------
         stream : Stream
-            Give it the samples with :meth:`Stream.push`.
+            Pass it the samples with :meth:`Stream.push`.
+
+        See Also
+        --------
+        mne_luna.Stream
+        mne_luna.stream
         """
         check_is_fitted(self)
         predictor, runner = self.predictor_, self._runner(self.model_)
@@ -280,8 +309,9 @@ class SupervisedEstimator(LunaEstimator):
                 if "mixes_subjects" in self._labels and groups is None and self.groups is None:
                     # Nor does subject_info, which joined Epochs take from the first of them.
                     raise ValueError(
-                        "Nothing says which subject each trial is of, and in training one Epochs "
-                        "held several. Pass groups=, or name a metadata column as groups=."
+                        "This model aligns subjects, and was trained on Epochs that held "
+                        "several, so it needs the subject of each trial. Pass groups= as an "
+                        "array or as the name of a metadata column."
                     )
                 names = self._subjects(trials, groups, required=len(trials.given) > 1)
                 subject = np.unique(names, return_inverse=True)[1][np.argsort(trials.order)]
@@ -306,14 +336,20 @@ class SupervisedEstimator(LunaEstimator):
             own = {str(name): value for name, value in self.class_weight.items()}
             names = [str(name) for name in targets.names] if targets.kind == "classes" else []
             if strays := sorted(own.keys() - set(names)):
-                raise ValueError(f"class_weight has {listing(strays)}, which y has as no class.")
+                raise ValueError(
+                    f"class_weight has {listing(strays)}, which is not a class in y. Use the "
+                    "classes of y as its keys."
+                )
             by_class = np.array([own.get(name, 1) for name in names], float)
             weight = by_class[y] * (1 if weight is None else weight)
         if weight is None:
             return None
         weight = np.asarray(weight, float)
         if weight.ndim != 1 or not (np.isfinite(weight).all() and weight.min() >= 0 < weight.max()):
-            raise ValueError("Weights must be one number for each trial, from 0 up and not all 0.")
+            raise ValueError(
+                "Weights must be one non-negative number for each trial, and not all 0. Check "
+                "sample_weight= and class_weight=."
+            )
         return weight
 
     def _one_per_trial(self, values: Any, name: str, trials: Trials) -> np.ndarray:
@@ -332,16 +368,19 @@ class SupervisedEstimator(LunaEstimator):
 
     def _subjects(self, trials: Trials, groups: Any, *, required: bool = False) -> list[str]:
         if self.groups is not None and not isinstance(self.groups, str):
-            raise TypeError("groups= here names a metadata column. Give an array to fit().")
+            raise TypeError(
+                "The estimator's groups= must be the name of a metadata column. Pass an array of "
+                "subjects to fit() instead."
+            )
         groups = self.groups if groups is None else groups
         if isinstance(groups, str):
             groups = trials.column(groups)
         if groups is None and (groups := trials.subjects()) is None:
             if required:
                 raise ValueError(
-                    "Nothing says which subject each trial is of. Pass groups=, give the estimator "
-                    "the name of a metadata column as groups=, or set "
-                    "info['subject_info']['his_id']."
+                    "The subject of each trial is unknown. Pass groups= as an array or as the "
+                    "name of a metadata column, or set info['subject_info']['his_id'] in each "
+                    "Epochs object."
                 )
             return [""] * len(trials)
         return check_subjects(self._one_per_trial(groups, "groups", trials), "trial")

@@ -27,8 +27,8 @@ from .scores import Level, findings, score_tables, words
 
 MAX_ROWS, N_OUTLIERS = 200, 10
 OUTLIERS = (
-    "A score says by how many standard deviations something lies from the others. Some are first "
-    "even among clean recordings; look at the signals of those above about 5."
+    "The score is the distance from the others, in standard deviations. Even clean data have a "
+    "highest score; inspect the signals of those above about 5."
 )
 
 Cells = Sequence[Sequence[object]]
@@ -92,7 +92,7 @@ def write_evaluation_report(
             texts["Hypnogram"] = "Along time", "The recording with the most test windows."
         if found.explanation:
             drawn["Explanation"] = found.explanation.plot(show=False)
-            texts["Explanation"] = "What the decoder goes by", found.explanation.basis
+            texts["Explanation"] = "What the decoder relies on", found.explanation.basis
         for title, figure in drawn.items():
             svg = page.add_drawing(figure, *texts[title])
             if figures:
@@ -120,13 +120,14 @@ def write_evaluation_report(
 
 
 def _hypnogram(found: Evaluation, validation: CrossValidation) -> Figure | None:
-    """Draw one recording's test windows, if they follow each other."""
+    """Draw one recording's test windows, if they follow each other and their class changes."""
     windows, is_tested = validation.windows, validation.fold > 0
     key = np.unique([windows.subject, validation.recording], axis=1, return_inverse=True)[1].ravel()
     rows = np.flatnonzero(is_tested & (key == np.bincount(key[is_tested]).argmax()))
     when, classes = windows.timeline[rows], found.metrics["classes"]
     is_of_events = windows.conditions.around_events and not validation.options.context
-    if is_of_events or not when.has_neighbours or found.predicted is None:
+    changes = len(np.unique(windows.label[rows])) > 1
+    if is_of_events or not (changes and when.has_neighbours) or found.predicted is None:
         return None
     truth, guess = np.take(
         classes, [windows.label[rows], found.predicted[COMBINED][rows].argmax(1)]
