@@ -66,7 +66,7 @@ def test_weights_of_trials_and_of_classes(tiny, frozen, tmp_path):
     assert again.predict_proba(epochs) == pytest.approx(by_trial, abs=1e-5)
     with pytest.raises(ValueError, match="class_weight has '7'"):
         model.set_params(class_weight={7: 2}).fit(epochs, y)
-    with pytest.raises(ValueError, match="from 0 up"):
+    with pytest.raises(ValueError, match="non-negative"):
         model.set_params(class_weight=None).fit(epochs, y, sample_weight=y - 1)
 
 
