@@ -58,6 +58,8 @@ def graph_file(config: LunaConfig) -> Path:
 
 def gain_on(shape: Sequence[int], config: LunaConfig, setting: Setting) -> float:
     """Estimate the time that graphs save on (windows, channels, samples), over that to start."""
+    if setting.precision == "float32" and not torch.cpu.get_capabilities().get("avx512_f"):
+        return 0.0  # with narrower vectors, torch's products are as fast, and its other steps too
     n_windows, n_channels, n_samples = shape
     width, n_weights = config.latent_width, 12 * config.depth * config.latent_width**2
     microseconds = n_channels * config.patch_width / 90 + (config.depth + 2) * width / 140

@@ -13,6 +13,7 @@ import mne_luna
 from mne_luna.model.config import SIZES
 from mne_luna.runtime.devices import has_arithmetic
 from mne_luna.runtime.engine import graph_file
+from mne_luna.runtime.runner import Runner
 
 from ..helpers import TEN_TWENTY, epochs_of, relative_error, simulate
 
@@ -49,6 +50,14 @@ def test_weights_that_change_in_place_are_noticed(embed):
     model.blocks[1].mlp.fc2.weight.data *= 2  # which torch's own counter of changes misses
     after = embed("openvino", RAW, model)
     assert relative_error(after, embed("torch", RAW, model)) < 1e-5 < relative_error(after, before)
+
+
+def test_without_avx512_a_large_job_stays_in_torch(monkeypatch):
+    monkeypatch.delenv("MNE_LUNA_ENGINE", raising=False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+    runner = Runner("mini", "cpu")
+    runner.expect(10**6, 64, 1280)
+    assert runner.engine == "torch"
 
 
 def test_hooks_are_called_however_large_the_job(embed, monkeypatch):
@@ -125,6 +134,7 @@ names = mne.channels.make_standard_montage("biosemi64").ch_names
 x = np.random.default_rng(0).normal(size=(24, 64, 1280))
 epochs = mne.EpochsArray(x, mne.create_info(names, 256, "eeg"))
 def embed(): return mne_luna.embed(epochs, "mini", device="cpu").data
+torch.cpu.get_capabilities = lambda: {"avx512_f": True}
 first, n_calls = embed(), 1
 while "openvino" not in sys.modules and n_calls < 100:
     last, n_calls = embed(), n_calls + 1
