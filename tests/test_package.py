@@ -70,7 +70,7 @@ def test_no_private_name_is_imported_from_mne():
 
 @pytest.mark.parametrize(
     ("used", "absent"),
-    [("__version__", "torch"), ("resolve_channels", "torch"), ("Luna", "mne")],
+    [("__version__", "torch"), ("inspect_files", "torch"), ("Luna", "mne")],
 )
 def test_imports_are_lazy(used, absent):
     script = f"import sys, mne_luna; mne_luna.{used}; assert {absent!r} not in sys.modules"

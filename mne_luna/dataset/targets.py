@@ -1,11 +1,12 @@
 """What a model's outputs stand for."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,11 @@ class Targets:
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         """Return probabilities, or values in the user's units."""
+        import torch  # which the processes that read recordings do without
+
         return self.decode_tensor(torch.from_numpy(outputs.astype(float))).numpy()
 
-    def decode_tensor(self, outputs: Tensor) -> Tensor:
+    def decode_tensor(self, outputs: "Tensor") -> "Tensor":
         """Do the same in a way that can be exported."""
         if self.kind == "values":
             return outputs * outputs.new_tensor(self.spread) + outputs.new_tensor(self.centre)
