@@ -1,5 +1,6 @@
 """What can be known of Apple's GPUs without one."""
 
+import inspect
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,8 @@ def lacking_on_mps(job):
 
     with Recorder():
         job()
-    return lacking
+    in_python = inspect.getsource(torch.backends.mps)  # which registers some more kernels
+    return {name for name in lacking if f'"{name}"' not in in_python}
 
 
 def test_the_network_needs_no_operator_that_mps_lacks():
