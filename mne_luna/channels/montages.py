@@ -24,6 +24,12 @@ def template() -> Positions:
     return {name.upper(): xyz for name, xyz in builtin_positions(TEMPLATE).items()}
 
 
+def spelled(electrode: str) -> str:
+    """Return an upper-case electrode or pair as it is usually written, such as Fp1-Fz."""
+    usual = {name.upper(): name for name in builtin_positions(TEMPLATE)}
+    return "-".join(usual.get(part, part) for part in electrode.split("-"))
+
+
 @cache
 def builtin_positions(name: str) -> Positions:
     """Return the head-frame positions of one of MNE's montages."""

@@ -11,6 +11,7 @@ from scipy import special
 
 from ... import viz
 from ...channels import Channels
+from ...channels.montages import spelled
 from ...dataset import WindowSet
 from ...model.config import SFREQ
 from ...utils.checks import check_count
@@ -200,16 +201,16 @@ class Explainer:
         units = windows.subject if by_subject else np.arange(len(windows))
         times = (windows.conditions.tmin or 0) + self._edges / SFREQ
         spans = [np.c_[edges[:-1], edges[1:]] for edges in (times, self._frequencies)]
-        keys = [*names, *range(sum(map(len, spans)))]
+        keys, shown = [*names, *range(sum(map(len, spans)))], [*map(spelled, names)]
         # Folds are fitted on each other's trials, which makes their effects vary together.
         widening = np.sqrt(min(2, self._n_fits))
         found = np.array([_mean_and_error(self._effects[k], units, len(keys)) for k in keys])
         each = np.split(found * [1, widening], np.cumsum([len(names), len(spans[0])]))
         channels, segments, bands = (
             Importance(parts, own[:, 0], own[:, :1] + own[:, 1:] * [-1, 1])
-            for parts, own in zip([np.array(names), *spans], each, strict=True)
+            for parts, own in zip([np.array(shown), *spans], each, strict=True)
         )
-        layout = Channels(names, np.array([self._positions[k] for k in names]), [], {}, [])
+        layout = Channels(shown, np.array([self._positions[k] for k in names]), [], {}, [])
         whose = f"{n_subjects} {'pairs of ' * of_subjects}subjects" if by_subject else "those pairs"
         basis = f"From {len(lenders)} pairs of trials, with intervals over {whose}."
         if self._n_fits > 1:
