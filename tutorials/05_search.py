@@ -91,5 +91,5 @@ figure = matches.plot(others)
 # EEG is most like the example, so search each recording separately if you want them all. A blink is
 # also an easy case, since it is so large. Check more carefully with a subtle pattern.
 #
-# :doc:`../search` also shows how to do the opposite, and find the recordings that are unlike the
+# :doc:`../searching` also shows how to do the opposite, and find the recordings that are unlike the
 # rest.
