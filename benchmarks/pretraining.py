@@ -80,10 +80,10 @@ def compare(size, n_channels, cache):
     best = min(pieces, key=t.get, default=None)
     print_row(
         f"{size}, {n_channels}",
-        f"{t['ours']:.2f}",
+        f"{t['ours']:.3g}",
         f"{BATCH_SIZE / t['ours']:.0f}",
         f"{100 * t['load'] / t['ours']:.1f} %",
-        f"{t[best]:.2f} ({best})" if best else "",
+        f"{t[best]:.3g} ({best})" if best else "",
         f"{t[best] / t['ours']:.2f}×" if best else "",
         f"{t['compiled'] / t['ours']:.2f}×" if "compiled" in t else "",
     )

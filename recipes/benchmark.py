@@ -1,7 +1,7 @@
 """Score a model on nine real tasks, beside the pipelines that a researcher would write.
 
 Usage: python recipes/benchmark.py DOWNLOADS WORK [--model mini] [--reference average]
-           [--trained] [--task NAME ...]
+           [--precision int8] [--trained] [--task NAME ...]
 
 DOWNLOADS is as for corpus.py. WORK keeps the converted sets, and the scores of the outside
 pipelines, which depend on no model. --trained adds fine-tuning and EEGNet, which take hours.
@@ -26,9 +26,9 @@ import mne_luna
 FROZEN = ["combined", "LUNA", "standard", "spectrum", "covariance", "waveform"]
 
 
-def ours(model, data, *, frozen=True, reference=None):
+def ours(model, data, *, frozen=True, **options):
     """Return each method's balanced accuracy on single windows, and the evaluation."""
-    classifier = mne_luna.LunaClassifier(model, reference=reference, frozen=frozen)
+    classifier = mne_luna.LunaClassifier(model, frozen=frozen, **options)
     found = mne_luna.evaluate(classifier, *data)
     scores = found.metrics["windows"]
     return {name: scores[name]["balanced_accuracy"]["value"] for name in FROZEN}, found
@@ -61,11 +61,12 @@ def score_task(name, args):
     """Return the column of one task."""
     task, start = TASKS[name], time.perf_counter()
     data = task.load(args.downloads, args.work)
-    column, found = ours(args.model, data, reference=args.reference)
+    options = {"reference": args.reference, "precision": args.precision}
+    column, found = ours(args.model, data, **options)
     column = {f"frozen: {method}": score for method, score in column.items()}
     usual = {k: v for kind in task.kind.split() for k, v in pipelines.BY_KIND[kind].items()}
     if args.trained:
-        tuned = ours(args.model, data, frozen=False, reference=args.reference)[0]
+        tuned = ours(args.model, data, frozen=False, **options)[0]
         column = {"default": tuned["combined"], "default: LUNA": tuned["LUNA"]} | column
         usual["EEGNet"] = pipelines.eegnet
     theirs = {k: outside(v, data, found.fold, args.work, name) for k, v in usual.items()}
@@ -91,6 +92,7 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path)
     parser.add_argument("--model", default="mini")
     parser.add_argument("--reference")  # of our decoders; the others learn spatial filters
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--trained", action="store_true")
     parser.add_argument("--task", nargs="+", choices=TASKS, default=list(TASKS))
     args = parser.parse_args()

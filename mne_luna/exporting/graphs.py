@@ -2,13 +2,11 @@
 
 import json
 import logging
-import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 import torch
 import torch.fx.config
@@ -90,16 +88,6 @@ def serialised(model: ir.Model, metadata: Mapping[str, Any]) -> bytes:
     """Return the file's content, with each entry of the metadata as JSON."""
     model.metadata_props.update({name: json.dumps(as_json(x)) for name, x in metadata.items()})
     return ir.to_proto(model).SerializeToString()
-
-
-def run_onnx(graph: bytes, x: np.ndarray) -> np.ndarray:
-    """Return the one output of a graph for its one input."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or the runtime reports to its makers
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()  # if the caller had imported it already
-    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    return session.run(None, {session.get_inputs()[0].name: x})[0]
 
 
 @contextmanager

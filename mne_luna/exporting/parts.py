@@ -7,8 +7,9 @@ from torch import Tensor
 
 from ..model.config import PATCH_SAMPLES, LunaConfig
 from ..model.luna import Luna
-from ..runtime.engine import PARTS
+from ..runtime.engine import IN_8_BITS, INT8_GRAPH, PARTS
 from .graphs import to_onnx
+from .int8 import in_int8
 
 
 def part_graphs(config: LunaConfig) -> dict[str, bytes]:
@@ -23,16 +24,19 @@ def part_graphs(config: LunaConfig) -> dict[str, bytes]:
         network(torch.rand(2, 3, 5 * PATCH_SAMPLES), torch.rand(3, 3))
     for hook in hooks:
         hook.remove()
-    return {
-        name: _compact(to_onnx(module, examples[module], ["x"], PARTS[name], weights=False))
-        for name, module in modules.items()
-    }
+    graphs = {}
+    for name, module in modules.items():
+        model = to_onnx(module, examples[module], ["x"], PARTS[name], weights=False)
+        passes.DeduplicateInitializersPass()(model)
+        graphs[name] = _compact(model)
+        if name == IN_8_BITS:
+            graphs[INT8_GRAPH] = _compact(in_int8(model))
+    return graphs
 
 
 def _compact(model: ir.Model) -> bytes:
     """Leave out what is repeated, and what a reader infers."""
     passes.CommonSubexpressionEliminationPass()(model)
-    passes.DeduplicateInitializersPass()(model)
     proto = ir.to_proto(model)
     del proto.graph.value_info[:]
     return proto.SerializeToString()

@@ -12,7 +12,7 @@ from ..utils.checks import check_choice
 from ..utils.logs import warn
 
 # The instructions that make each worth having
-REDUCED = {"bfloat16": ("avx512_bf16", "amx_bf16", "bf16"), "int8": ("avx512_vnni", "avx_vnni")}
+REDUCED = {"bfloat16": ("avx512_bf16", "amx_bf16", "bf16"), "int8": ("avx2", "dot")}
 PRECISIONS = ("float32", *REDUCED, "auto")
 
 

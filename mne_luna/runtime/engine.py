@@ -22,7 +22,7 @@ from ..model.config import PATCH_SAMPLES, SIZES, LunaConfig
 from ..model.luna import Luna
 from ..utils.checks import check_choice, listing
 from ..utils.logs import warn
-from . import openvino
+from . import onnx_runtime, openvino
 from .devices import has_arithmetic
 
 
@@ -42,6 +42,7 @@ PARTS = {
     "blocks": ["windows", "patches"],
 }
 IN_8_BITS = "blocks"  # the matrices of the others are too small to gain
+INT8_GRAPH = f"{IN_8_BITS}.int8"
 # How far the latent may be from torch's in float32, over its size
 TOLERANCES = {"float32": 1e-4, "bfloat16": 0.1, "int8": 0.1}
 VARIABLE = "MNE_LUNA_ENGINE"
@@ -58,8 +59,8 @@ def graph_file(config: LunaConfig) -> Path:
 
 def gain_on(shape: Sequence[int], config: LunaConfig, setting: Setting) -> float:
     """Estimate the time that graphs save on (windows, channels, samples), over that to start."""
-    if setting.precision == "float32" and not torch.cpu.get_capabilities().get("avx512_f"):
-        return 0.0  # with narrower vectors, torch's products are as fast, and its other steps too
+    if setting.precision == "float32" and not _openvino_pays():
+        return 0.0
     n_windows, n_channels, n_samples = shape
     width, n_weights = config.latent_width, 12 * config.depth * config.latent_width**2
     microseconds = n_channels * config.patch_width / 90 + (config.depth + 2) * width / 140
@@ -68,13 +69,18 @@ def gain_on(shape: Sequence[int], config: LunaConfig, setting: Setting) -> float
     return saved / (0.4 + 0.025 * config.depth + 1e-8 * n_weights)
 
 
+def _openvino_pays() -> bool:
+    """Whether there is AVX-512. With narrower vectors, torch is as fast."""
+    return bool(torch.cpu.get_capabilities().get("avx512_f"))
+
+
 class Engine:
     """Gives one job the network to infer with: its own, or one in which graphs stand in."""
 
     def __init__(self, name: str, precision: str) -> None:
         check_choice(VARIABLE, name, ["auto", "torch", "openvino"])
         if (name, precision) == ("torch", "int8"):
-            raise ValueError(f"precision='int8' needs OpenVINO. Unset {VARIABLE}.")
+            raise ValueError(f"precision='int8' does not run in torch. Unset {VARIABLE}.")
         self._name = "openvino" if precision == "int8" else name
         self._setting = Setting(precision, torch.get_num_threads())
         self._gain, self._lock = 0.0, Lock()
@@ -95,7 +101,7 @@ class Engine:
             if obstacle := None if self._graphs else _obstacle(network):
                 if is_asked:
                     raise ValueError(
-                        f"OpenVINO, which precision='int8' and {VARIABLE}=openvino ask for, "
+                        f"The engine, which precision='int8' and {VARIABLE}=openvino ask for, "
                         f"cannot run {obstacle}. Leave those out."
                     )
                 self._name = "torch"
@@ -164,15 +170,18 @@ def _is_plain(module: nn.Module) -> bool:
 def _started(network: Luna, setting: Setting) -> dict[str, nn.Module]:
     """Compile the graphs with a network's weights, and check that they give its values."""
     precision, n_threads = setting
-    logger.debug(f"Starting OpenVINO, in {precision}")
+    logger.debug(f"Starting the engine, in {precision}")
     # Unlike under torch's autocast, the queries' stage bears bfloat16 here, as a test shows.
     rounds = precision != "float32" and has_arithmetic("bfloat16")
     parts: dict[str, nn.Module] = {}
     with ZipFile(graph_file(network.config)) as archive:
         for name in PARTS:
-            graph, weights = archive.read(f"{name}.onnx"), network.get_submodule(name).state_dict()
-            is_int8 = (name, precision) == (IN_8_BITS, "int8")
-            parts[name] = openvino.Graph(graph, weights, n_threads, bfloat16=rounds, int8=is_int8)
+            weights = network.get_submodule(name).state_dict()
+            if (name, precision) == (IN_8_BITS, "int8"):  # OpenVINO's gains nothing without VNNI
+                parts[name] = onnx_runtime.Graph(archive.read(f"{INT8_GRAPH}.onnx"), weights)
+            elif precision != "int8" or _openvino_pays():
+                graph = archive.read(f"{name}.onnx")
+                parts[name] = openvino.Graph(graph, weights, n_threads, bfloat16=rounds)
     _check(_with_parts(network, parts), network, TOLERANCES[precision])
     return parts
 

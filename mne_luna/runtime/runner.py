@@ -121,7 +121,9 @@ class Runner:
     @property
     def engine(self) -> str:
         """What the heavy parts run in by now."""
-        return "openvino" if self._engine.network else "torch"
+        if not self._engine.network:
+            return "torch"
+        return "onnxruntime" if self.precision == "int8" else "openvino"
 
     def expect(self, n_windows: int, n_channels: int, n_samples: int) -> None:
         """Say how much is about to be encoded."""

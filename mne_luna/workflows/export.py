@@ -16,13 +16,14 @@ from ..decoding.estimators.base import LunaEstimator
 from ..decoding.estimators.kinds import holds_estimator, read_estimator
 from ..decoding.estimators.supervised import SupervisedEstimator
 from ..exporting.description import described, done_before
-from ..exporting.graphs import allow_closing_sample, run_onnx, serialised, to_onnx
+from ..exporting.graphs import allow_closing_sample, serialised, to_onnx
 from ..exporting.pipeline import Head, Pipeline, WholeBatches, embedding_head, prediction_head
 from ..io import read_first
 from ..model.luna import Luna
 from ..model.pooling import Pool
 from ..runtime.devices import usual_torch_state
 from ..runtime.networks import stems_from_release
+from ..runtime.onnx_runtime import run_onnx
 from ..runtime.runner import Runner
 from ..runtime.weights import LICENCE
 from ..utils.checks import check_positive

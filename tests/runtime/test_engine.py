@@ -86,7 +86,7 @@ def test_graphs_that_give_other_values_are_not_used(embed, monkeypatch, change):
 
 
 def test_what_cannot_be_had_is_named(embed, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx_vnni": True})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
     with pytest.raises(ValueError, match="another size than 'mini', 'base'"):
         embed("auto", RAW, tiny, precision="int8")
     with pytest.raises(ValueError, match="Unset MNE_LUNA_ENGINE"):
@@ -95,7 +95,7 @@ def test_what_cannot_be_had_is_named(embed, tiny, tmp_path, monkeypatch):
         embed("onnx", RAW)
     with pytest.raises(ValueError, match="cannot train"):
         mne_luna.pretrain([RAW], tmp_path / "run", size="mini", precision="int8")
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"sse4_2": True})
     with pytest.warns(RuntimeWarning, match="no int8 arithmetic"):
         assert (embed("torch", RAW, precision="int8") == embed("torch", RAW)).all()
 

@@ -1,0 +1,74 @@
+"""Rewriting a graph so that its linear layers multiply in 8 bits."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+# Without VNNI, x86 adds each two products in 16 bits, which larger weights could overflow.
+LARGEST_WEIGHT = 63
+LARGEST_INPUT, ZERO = 127, 128
+TINY = 1e-30
+
+Rounded = tuple[ir.Value, ir.Value]  # the bytes of each row, and its largest magnitude
+
+
+def in_int8(model: ir.Model) -> ir.Model:
+    """Change a graph whose inputs after the first are weights; they become its external data.
+
+    Each row of a layer's input has its own scale, so no window depends on the others. The weights
+    are rounded by nodes too, which the runtime computes once.
+    """
+    graph = model.graph
+    signal, *weights = graph.inputs
+    of_signal, of_weights, rounded = {signal}, set(weights), dict[ir.Value, Rounded]()
+    for node in list(graph):
+        for reached in (of_signal, of_weights):
+            reached.update(node.outputs if reached.intersection(node.inputs) else ())
+        if node.op_type != "MatMul" or node.inputs[1] not in of_weights - of_signal:
+            continue
+        x, weight = node.inputs
+        assert x is not None and weight is not None
+        tape = ir.tape.Tape()
+        rounded[x] = rounded.get(x) or _rounded_rows(tape, x)
+        product = _product(tape, *rounded[x], weight)
+        ir.convenience.replace_nodes_and_values(
+            graph, node, [node], tape.nodes, node.outputs, [product]
+        )
+        for reached in (of_signal, of_weights):
+            reached.add(product)
+    for weight in weights:
+        graph.inputs.remove(weight)
+        assert weight.name and weight.shape is not None
+        about: dict[str, Any] = {"name": weight.name, "shape": weight.shape}
+        weight.const_value = ir.ExternalTensor(weight.name, None, None, ir.DataType.FLOAT, **about)
+        graph.register_initializer(weight)
+    model.opset_imports["com.microsoft"] = 1
+    return model
+
+
+def _rounded_rows(tape: ir.tape.Tape, x: ir.Value) -> Rounded:
+    largest = _largest(tape, x, -1)
+    return tape.op("QuantizeLinear", [tape.op("Div", [x, largest]), *_grid(tape)]), largest
+
+
+def _product(tape: ir.tape.Tape, x: ir.Value, largest: ir.Value, weight: ir.Value) -> ir.Value:
+    steps = tape.op("Div", [_largest(tape, weight, 0), _constant(tape, LARGEST_WEIGHT)])
+    whole = tape.op("Round", [tape.op("Div", [weight, steps])])
+    whole = tape.op("Cast", [whole], {"to": ir.DataType.INT8})
+    (step, zero), steps = _grid(tape), tape.op("Reshape", [steps, _constant(tape, [-1], np.int64)])
+    product = tape.op("MatMulIntegerToFloat", [x, whole, step, steps, zero], domain="com.microsoft")
+    return tape.op("Mul", [product, largest])
+
+
+def _largest(tape: ir.tape.Tape, x: ir.Value, axis: int) -> ir.Value:
+    largest = tape.op("ReduceMax", [tape.op("Abs", [x]), _constant(tape, [axis], np.int64)])
+    return tape.op("Max", [largest, _constant(tape, TINY)])
+
+
+def _grid(tape: ir.tape.Tape) -> list[ir.Value]:
+    return [_constant(tape, 1 / LARGEST_INPUT), _constant(tape, ZERO, np.uint8)]
+
+
+def _constant(tape: ir.tape.Tape, value: Any, kind: type = np.float32) -> ir.Value:
+    return tape.op("Constant", [], {"value": ir.tensor(np.asarray(value, kind))})
