@@ -18,4 +18,4 @@ if __name__ == "__main__":
             ZipFile(scratch, "w") as archive,
         ):
             for name, graph in part_graphs(SIZES[size]).items():
-                archive.writestr(ZipInfo(f"{name}.onnx"), graph, ZIP_DEFLATED)
+                archive.writestr(ZipInfo(name), graph, ZIP_DEFLATED)

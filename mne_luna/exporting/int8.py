@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-# Without VNNI, x86 adds each two products in 16 bits, which larger weights could overflow.
-LARGEST_WEIGHT = 63
+from ..runtime.onnx_runtime import LARGEST_WEIGHT
+
 LARGEST_INPUT, ZERO = 127, 128
 TINY = 1e-30
 
@@ -20,6 +20,7 @@ def in_int8(model: ir.Model) -> ir.Model:
     are rounded by nodes too, which the runtime computes once.
     """
     graph = model.graph
+    graph.inputs.append(limit := ir.val(LARGEST_WEIGHT, ir.DataType.FLOAT, [1]))
     signal, *weights = graph.inputs
     of_signal, of_weights, rounded = {signal}, set(weights), dict[ir.Value, Rounded]()
     for node in list(graph):
@@ -31,7 +32,7 @@ def in_int8(model: ir.Model) -> ir.Model:
         assert x is not None and weight is not None
         tape = ir.tape.Tape()
         rounded[x] = rounded.get(x) or _rounded_rows(tape, x)
-        product = _product(tape, *rounded[x], weight)
+        product = _product(tape, rounded[x], weight, limit)
         ir.convenience.replace_nodes_and_values(
             graph, node, [node], tape.nodes, node.outputs, [product]
         )
@@ -52,8 +53,9 @@ def _rounded_rows(tape: ir.tape.Tape, x: ir.Value) -> Rounded:
     return tape.op("QuantizeLinear", [tape.op("Div", [x, largest]), *_grid(tape)]), largest
 
 
-def _product(tape: ir.tape.Tape, x: ir.Value, largest: ir.Value, weight: ir.Value) -> ir.Value:
-    steps = tape.op("Div", [_largest(tape, weight, 0), _constant(tape, LARGEST_WEIGHT)])
+def _product(tape: ir.tape.Tape, rows: Rounded, weight: ir.Value, limit: ir.Value) -> ir.Value:
+    x, largest = rows
+    steps = tape.op("Div", [_largest(tape, weight, 0), limit])
     whole = tape.op("Round", [tape.op("Div", [weight, steps])])
     whole = tape.op("Cast", [whole], {"to": ir.DataType.INT8})
     (step, zero), steps = _grid(tape), tape.op("Reshape", [steps, _constant(tape, [-1], np.int64)])

@@ -13,7 +13,7 @@ from .int8 import in_int8
 
 
 def part_graphs(config: LunaConfig) -> dict[str, bytes]:
-    """Return the graph of each part, for any weights of this size and any shape of input."""
+    """Return the parts' graphs by file name, for any weights of this size and any input."""
     network, examples = Luna(config).eval(), dict[torch.nn.Module, Tensor]()
     modules = {name: network.get_submodule(name) for name in PARTS}
     hooks = [
@@ -28,7 +28,7 @@ def part_graphs(config: LunaConfig) -> dict[str, bytes]:
     for name, module in modules.items():
         model = to_onnx(module, examples[module], ["x"], PARTS[name], weights=False)
         passes.DeduplicateInitializersPass()(model)
-        graphs[name] = _compact(model)
+        graphs[f"{name}.onnx"] = _compact(model)
         if name == IN_8_BITS:
             graphs[INT8_GRAPH] = _compact(in_int8(model))
     return graphs

@@ -151,7 +151,8 @@ class Luna(nn.Module):
         mask : torch.Tensor of bool, shape (n_windows, n_channels, n_patches)
             True where a patch is hidden.
         name_rows : torch.Tensor of int, shape (n_channels,) or (n_windows, n_channels)
-            Each channel's row in the decoder's table of 90 channel names.
+            Each channel's row in the decoder's table of 90 channel names. To have them chosen for
+            you, use :func:`mne_luna.reconstruct`.
 
         Returns
         -------

@@ -42,7 +42,7 @@ PARTS = {
     "blocks": ["windows", "patches"],
 }
 IN_8_BITS = "blocks"  # the matrices of the others are too small to gain
-INT8_GRAPH = f"{IN_8_BITS}.int8"
+INT8_GRAPH = f"{IN_8_BITS}.int8.onnx"
 # How far the latent may be from torch's in float32, over its size
 TOLERANCES = {"float32": 1e-4, "bfloat16": 0.1, "int8": 0.1}
 VARIABLE = "MNE_LUNA_ENGINE"
@@ -178,7 +178,7 @@ def _started(network: Luna, setting: Setting) -> dict[str, nn.Module]:
         for name in PARTS:
             weights = network.get_submodule(name).state_dict()
             if (name, precision) == (IN_8_BITS, "int8"):  # OpenVINO's gains nothing without VNNI
-                parts[name] = onnx_runtime.Graph(archive.read(f"{INT8_GRAPH}.onnx"), weights)
+                parts[name] = onnx_runtime.Int8Graph(archive.read(INT8_GRAPH), weights)
             elif precision != "int8" or _openvino_pays():
                 graph = archive.read(f"{name}.onnx")
                 parts[name] = openvino.Graph(graph, weights, n_threads, bfloat16=rounds)

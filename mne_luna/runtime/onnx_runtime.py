@@ -9,16 +9,25 @@ import torch
 from torch import Tensor, nn
 
 PROVIDERS = ["CPUExecutionProvider"]
+LARGEST_WEIGHT = "largest_weight"  # the name by which a graph asks what to round its weights to
 
 
-class Graph(nn.Module):
-    """A graph whose external data are these weights. Each call takes one core."""
+class Int8Graph(nn.Module):
+    """A graph in 8 bits, whose external data are these weights. Each call takes one core."""
 
     def __init__(self, onnx: bytes, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
         runtime = _library()
         options = runtime.SessionOptions()
         options.intra_op_num_threads = 1
+        # Without these, x86 adds each two products in 16 bits, which full bytes could overflow.
+        sums_in_32_bits = any(
+            map(torch.cpu.get_capabilities().get, ("avx512_vnni", "avx_vnni", "dot"))
+        )
+        weights = {
+            **weights,
+            LARGEST_WEIGHT: torch.tensor([127 if sums_in_32_bits else 63]).float(),
+        }
         arrays = [x.contiguous().numpy() for x in weights.values()]
         values = [runtime.OrtValue.ortvalue_from_numpy(x) for x in arrays]
         options.add_external_initializers(list(weights), values)

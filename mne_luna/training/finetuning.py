@@ -16,7 +16,7 @@ from .options import FinetuningOptions
 from .records import Progress
 from .task import Task
 
-HEADS = "norm", "classifier", "readout"
+AFTER_BLOCKS = "norm", "classifier", "readout"
 SHIFT, NOISE = 0.02, 0.5
 LEAST_SHARE = 0.05  # of the learning rate; a slower stage would hardly move, and gets no gradients
 # When to ask whether training is getting anywhere: after this share of it, and so many steps
@@ -53,7 +53,7 @@ class Finetuning(Task):
             is_tuned = self._depth_of(name) <= last
             parameter.requires_grad_(is_tuned and name != "mask_token")
         for name, stage in model.named_children() if self._plain else ():
-            if name not in HEADS:
+            if name not in AFTER_BLOCKS:
                 add_adapters(stage)
         model.set_dropout(0.0)
         for block in model.blocks:
@@ -110,4 +110,4 @@ class Finetuning(Task):
         stage, _, rest = name.partition(".")
         if stage == "blocks":
             return self.model.config.depth - int(rest.partition(".")[0])
-        return 0 if stage in HEADS else self.model.config.depth + 1
+        return 0 if stage in AFTER_BLOCKS else self.model.config.depth + 1

@@ -16,6 +16,7 @@ from mne_luna.runtime.engine import graph_file
 from mne_luna.runtime.runner import Runner
 
 from ..helpers import TEN_TWENTY, epochs_of, relative_error, simulate
+from ..labelled import trials
 
 RAW = simulate(TEN_TWENTY)
 
@@ -124,6 +125,18 @@ def test_a_row_in_int8_does_not_depend_on_the_others(embed):
     epochs = epochs_of(RAW, 1)
     together, alone = (embed("auto", some, precision="int8")[0] for some in (epochs, epochs[0]))
     assert relative_error(alone, together) < relative_error(alone, embed("torch", epochs[0])[0]) / 2
+
+
+@needs("int8")
+def test_a_classifier_in_int8_is_fitted_saved_and_close_to_float32(tmp_path):
+    epochs, y = trials()
+    exact, rough = (
+        mne_luna.LunaClassifier("mini", features="luna", max_passes=1, precision=p).fit(epochs, y)
+        for p in ("float32", "int8")
+    )
+    rough.save(path := tmp_path / "model.safetensors")
+    found = mne_luna.read_estimator(path).predict_proba(epochs)
+    assert 0 < np.abs(found - exact.predict_proba(epochs)).max() < 0.05
 
 
 SCRIPT = """

@@ -74,8 +74,9 @@ class Evaluation:
     explanation: Explanation | None = None
 
     def __repr__(self) -> str:
-        first, *others = (f"{k}\n{as_text(rows)}" for k, rows in score_tables(self.metrics).items())
-        return "\n\n".join([first, *others, *findings(self.metrics)])
+        tables = score_tables(self.metrics, narrow=True)
+        texts = [f"{title}\n{as_text(rows)}" for title, rows in tables.items()]
+        return "\n\n".join([*texts, *findings(self.metrics)])
 
     @fill_doc
     def plot(self, *, axes: "Axes | None" = None, show: bool = True) -> "Figure":

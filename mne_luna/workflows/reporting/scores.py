@@ -104,8 +104,11 @@ def words(metric: str) -> str:
     return "mean absolute error" if metric == "mae" else metric.replace("_", " ")
 
 
-def score_tables(metrics: dict[str, Any]) -> dict[str, list[list[str]]]:
-    """Return a table of methods by metrics for each level, under its title; the headline first."""
+def score_tables(metrics: dict[str, Any], *, narrow: bool = False) -> dict[str, list[list[str]]]:
+    """Return a table of methods by metrics for each level, under its title; the headline first.
+
+    A ``narrow`` one fits a terminal, as only its first two metrics have intervals.
+    """
     tables = {}
     for level in dict.fromkeys([metrics.get("headline", "windows"), *LEVELS]):
         is_repeat = level == "recordings" and metrics["n_test"].get(level) == metrics["n_test"].get(
@@ -115,7 +118,10 @@ def score_tables(metrics: dict[str, Any]) -> dict[str, list[list[str]]]:
             title = f"Scores of {metrics['n_test'][level]} test {level}"
             if metrics["n_test"]["resampled"] >= MIN_UNITS:
                 title += f", with 95 % intervals over {_resampled(metrics)}"
-            rows = [[name, *map(_cell, scores.values())] for name, scores in methods.items()]
+            rows = [
+                [name, *(_cell(x, brief=narrow and i > 1) for i, x in enumerate(scores.values()))]
+                for name, scores in methods.items()
+            ]
             tables[f"{title}:"] = [["", *methods[CHANCE]], *rows]
     return tables
 
@@ -194,8 +200,9 @@ def _resampled(metrics: dict[str, Any]) -> str:
     return f"{metrics['n_test']['resampled']} {metrics['resampled'].replace('people', 'subjects')}"
 
 
-def _cell(score: dict[str, Any]) -> str:
+def _cell(score: dict[str, Any], *, brief: bool) -> str:
     if score["value"] is None:
         return "n/a"
-    interval = " ({:z.2f} to {:z.2f})".format(*score["interval"]) if score["interval"] else ""
-    return f"{score['value']:z.3f}{interval}"
+    if brief or not score["interval"]:
+        return f"{score['value']:z.3f}"
+    return "{:z.3f} ({:z.2f} to {:z.2f})".format(score["value"], *score["interval"])
