@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+from zipfile import ZipFile
 
 import mne
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -41,8 +43,13 @@ def test_one_set_of_graphs_serves_any_shape(embed, n_channels, seconds):
     assert 0 < relative_error(found, expected) < 1e-5
 
 
-def test_each_named_size_has_graphs_without_weights():
-    assert all(graph_file(config).stat().st_size < 100_000 for config in SIZES.values())
+@pytest.mark.parametrize("size", SIZES)
+def test_each_named_size_has_graphs_without_weights(size):
+    with ZipFile(graph_file(SIZES[size])) as archive:
+        graphs = [onnx.load_from_string(archive.read(name)).graph for name in archive.namelist()]
+    tensors = [x for graph in graphs for x in graph.initializer]
+    tensors += [one.t for graph in graphs for node in graph.node for one in node.attribute]
+    assert 0 < sum(len(x.raw_data) for x in tensors) < 100_000
 
 
 def test_weights_that_change_in_place_are_noticed(embed):
