@@ -27,7 +27,8 @@ def part_graphs(config: LunaConfig) -> dict[str, bytes]:
     graphs = {}
     for name, module in modules.items():
         model = to_onnx(module, examples[module], ["x"], PARTS[name], weights=False)
-        passes.DeduplicateInitializersPass()(model)
+        passes.LiftConstantsToInitializersPass()(model)
+        passes.DeduplicateInitializersPass(size_limit=2**16)(model)  # each block's rotation
         graphs[f"{name}.onnx"] = _compact(model)
         if name == IN_8_BITS:
             graphs[INT8_GRAPH] = _compact(in_int8(model))
