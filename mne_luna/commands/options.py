@@ -12,7 +12,7 @@ import click
 Decorator = Callable[[Any], Any]
 
 _FILTERS = ("subject", "session", "task", "acquisition", "run")
-_NONE_IS_A_VALUE = ("pool", "min_channels", "class_weight")
+_NONE_IS_A_VALUE = ("pool", "min_channels", "class_weight", "tune")
 _CHANNELS = {
     "picks": "Channel names or types, separated by commas.  [default: all good EEG]",
     "montage": "A built-in MNE montage, or a file of electrode positions.  [default: the "
@@ -59,8 +59,8 @@ def device_options(precision: str) -> Decorator:
     """Return the device and the precision."""
     kinds = click.Choice(["auto", "float32", "bfloat16", "int8"])
     about = (
-        "bfloat16 and int8 are faster and less exact. auto is bfloat16 on an NVIDIA GPU, and "
-        "otherwise float32."
+        "bfloat16 and int8 are faster and less exact; int8 cannot pretrain. auto is bfloat16 on an "
+        "NVIDIA GPU, and otherwise float32."
     )
     return together(device_option, option("--precision", about, precision, type=kinds))
 

@@ -54,8 +54,7 @@ def find_subjects(recordings: Sequence[Recording], group_by: GroupBy) -> dict[Re
                 f"has {listing(sorted(values)) or 'none'}."
             )
         label = values.pop() if values else ""
-        parts = tuple(map(plain_label, re.findall(r"[^\W\d_]+|\d+", label)))  # HS-1 may be HS01
-        subjects[one] = label if column == "file" else spellings.setdefault(parts or label, label)
+        subjects[one] = label if column == "file" else spellings.setdefault(_parts(label), label)
         known = plain_label(one.row.get("participant_id") or one.entities.get("subject", ""))
         other = first_of.setdefault((one.root, known), one)
         if known and subjects[other] != subjects[one] and column in (*one.row, "file"):
@@ -92,7 +91,8 @@ def check_subjects(labels: Iterable[object], what: str) -> list[str]:
     given = [plain_label(label) for label in labels]
     if unknown := [index for index, label in enumerate(given) if label in {*MISSING, "<na>"}]:
         raise ValueError(f"There is no subject for {what} {unknown[0]}. Give each a label.")
-    return given
+    first = dict[object, str]()
+    return [first.setdefault(_parts(label), label) for label in given]
 
 
 def given_sets(
@@ -126,3 +126,10 @@ def given_sets(
     if table and (absent := [name for name in table.ids if plain_label(name) not in here]):
         notes.append(f"{path.name} lists {listing(absent)}, of whom no recording was selected.")
     return sets, notes
+
+
+def _parts(label: str) -> tuple[str, ...]:
+    """Return what the spellings of a label share: HS-1 may be HS01. A number is itself."""
+    if re.fullmatch(r"-?[\d.]+", label):
+        return (label,)
+    return tuple(map(plain_label, re.findall(r"[^\W\d_]+|\d+", label))) or (label,)

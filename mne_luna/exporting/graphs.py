@@ -1,4 +1,4 @@
-"""Turning a module into an ONNX graph, and running one."""
+"""Turning a module into an ONNX graph."""
 
 import json
 import logging

@@ -204,7 +204,7 @@ class Embeddings:
             quality=self.quality and self.quality._replace(values=self.quality.values[chosen]),
         )
 
-    def search(self, example: Any, k: int = 10) -> Matches:
+    def search(self, example: Any, *, k: int = 10) -> Matches:
         """Find the windows that are most similar to an example, or to the mean of several.
 
         Similarity is the cosine between z-scored embeddings. Windows that overlap an example or a
@@ -230,7 +230,7 @@ class Embeddings:
         """
         return search(self, example, k)
 
-    def outliers(self, by: str = "recording") -> Ranking:
+    def outliers(self, *, by: str = "recording") -> Ranking:
         """Rank recordings or windows by how much they differ from the others.
 
         This detects a wrong gain, channels that are flat, noisy, swapped or full of line noise, and

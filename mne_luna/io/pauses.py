@@ -7,29 +7,29 @@ import mne
 import numpy as np
 
 from ..windows.edf import slow_channels
-from ..windows.edf_header import Timeline, read_timeline
+from ..windows.edf_header import Pauses, read_pauses
 
 
 def with_pauses(raw: mne.io.BaseRaw, path: Path) -> mne.io.BaseRaw:
     """Return a file's Raw with its pauses, if any, put back as MNE marks those of other formats."""
-    timeline = read_timeline(raw._raw_extras[0], path)
-    if timeline is None:
+    pauses = read_pauses(raw._raw_extras[0], path)
+    if pauses is None:
         return raw
-    return _PausedRaw(raw.load_data() if slow_channels(raw, raw.ch_names) else raw, timeline)
+    return _PausedRaw(raw.load_data() if slow_channels(raw, raw.ch_names) else raw, pauses)
 
 
 class _PausedRaw(mne.io.BaseRaw):
     """Reads from the stored samples, and gives zeros during a pause."""
 
-    def __init__(self, stored: mne.io.BaseRaw, timeline: Timeline) -> None:
+    def __init__(self, stored: mne.io.BaseRaw, pauses: Pauses) -> None:
         sfreq = stored.info["sfreq"]
-        starts, places = np.rint(np.array([timeline.stored, timeline.clock]) * sfreq).astype(int)
+        starts, places = np.rint(np.array([pauses.stored, pauses.clock]) * sfreq).astype(int)
         ends = places + np.diff(starts, append=stored.n_times)
         extras = {"stored": stored, "parts": np.column_stack([starts, places, ends]).tolist()}
         super().__init__(
             stored.info.copy(), last_samps=[ends[-1] - 1], filenames=[None], raw_extras=[extras]
         )
-        marks = list(timeline.marks)
+        marks = list(pauses.marks)
         for end, place in zip(ends[:-1] / sfreq, places[1:] / sfreq, strict=True):
             marks += [(end, place - end, "BAD_ACQ_SKIP"), (place, 0.0, "EDGE boundary")]
         self.set_annotations(mne.Annotations(*zip(*marks, strict=True)))

@@ -81,33 +81,41 @@ class Engine:
         check_choice(VARIABLE, name, ["auto", "torch", "openvino"])
         if (name, precision) == ("torch", "int8"):
             raise ValueError(f"precision='int8' does not run in torch. Unset {VARIABLE}.")
-        self._name = "openvino" if precision == "int8" else name
+        self._is_required, self._is_off = name == "openvino" or precision == "int8", name == "torch"
         self._setting = Setting(precision, torch.get_num_threads())
         self._gain, self._lock = 0.0, Lock()
         self._graphs: _Graphs | None = None
         self.network: Luna | None = None  # once graphs are in use
         self.n_alike = 1  # how many pieces of work the next one stands for
 
+    @property
+    def name(self) -> str:
+        """What the temporal blocks run in by now."""
+        if not self.network:
+            return "torch"
+        return "onnxruntime" if self._setting.precision == "int8" else "openvino"
+
     def expect(self, network: Luna, shape: Sequence[int]) -> None:
         """Note that (windows, channels, samples) are to be encoded, and start if that pays."""
         with self._lock:
-            if self.network or self._name == "torch":
+            if self.network or self._is_off:
                 return
-            is_asked = self._name == "openvino"
             gain, self.n_alike = self.n_alike * gain_on(shape, network.config, self._setting), 1
-            self._gain += 1 if is_asked else gain
+            self._gain += 1 if self._is_required else gain
             if self._gain < LEAST_GAIN:
                 return
-            if obstacle := None if self._graphs else _obstacle(network):
-                if is_asked:
+            if obstacle := None if self._graphs else _obstacle(network, self._setting.precision):
+                if self._is_required:
                     raise ValueError(
                         f"The engine, which precision='int8' and {VARIABLE}=openvino ask for, "
                         f"cannot run {obstacle}. Leave those out."
                     )
-                self._name = "torch"
+                self._is_off = True
                 return
             self._graphs = self._graphs or _graphs_for(network, self._setting)
-            self.network = self._graphs.add(self._gain, network, self._setting, must=is_asked)
+            self.network = self._graphs.add(
+                self._gain, network, self._setting, must=self._is_required
+            )
             self._gain = 0
 
 
@@ -125,7 +133,10 @@ class _Graphs:
                     self._parts = _started(network, setting)
                 except (ImportError, KeyError, RuntimeError) as error:
                     if must:
-                        raise
+                        raise ValueError(
+                            f"The engine cannot run this model in {setting.precision}: {error}. "
+                            f"Pass precision='float32', and leave {VARIABLE} unset."
+                        ) from error
                     warn(
                         "OpenVINO cannot run this model, so PyTorch is used instead, which is "
                         f"slower: {error}"
@@ -151,13 +162,24 @@ def _remembered(weights: bytes, setting: Setting) -> _Graphs:
     return _Graphs()
 
 
-def _obstacle(network: Luna) -> str | None:
+def _obstacle(network: Luna, precision: str) -> str | None:
     """Say why graphs cannot stand in for a network's parts, if they cannot."""
     if not graph_file(network.config).exists():
         return f"a network of another size than {listing(SIZES)}"
-    if network.mask_token.dtype != torch.float32 or not all(map(_is_plain, network.modules())):
+    with torch.device("meta"):
+        is_as_exported = _structure(network) == _structure(Luna(network.config))
+    if not (is_as_exported and all(map(_is_plain, network.modules()))):
         return "a network whose modules have been changed, or have hooks"
-    return None if openvino.is_usable() else "in a fork of a process that has used it"
+    if precision != "int8" and not openvino.is_usable():
+        return "in a fork of a process that has used it"
+    return None
+
+
+def _structure(network: Luna) -> list[object]:
+    """Describe the parts. In a reduced precision, a check of values would miss small changes."""
+    parts = [network.get_submodule(name) for name in PARTS]
+    modules = [(type(one), getattr(one, "eps", None)) for part in parts for one in part.modules()]
+    return [*modules, *((x.shape, x.dtype) for part in parts for x in part.parameters())]
 
 
 def _is_plain(module: nn.Module) -> bool:
@@ -179,7 +201,7 @@ def _started(network: Luna, setting: Setting) -> dict[str, nn.Module]:
             weights = network.get_submodule(name).state_dict()
             if (name, precision) == (IN_8_BITS, "int8"):  # OpenVINO's gains nothing without VNNI
                 parts[name] = onnx_runtime.Int8Graph(archive.read(INT8_GRAPH), weights)
-            elif precision != "int8" or _openvino_pays():
+            elif precision != "int8" or (_openvino_pays() and openvino.is_usable()):
                 graph = archive.read(f"{name}.onnx")
                 parts[name] = openvino.Graph(graph, weights, n_threads, bfloat16=rounds)
     _check(_with_parts(network, parts), network, TOLERANCES[precision])

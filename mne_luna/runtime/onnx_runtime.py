@@ -20,14 +20,7 @@ class Int8Graph(nn.Module):
         runtime = _library()
         options = runtime.SessionOptions()
         options.intra_op_num_threads = 1
-        # Without these, x86 adds each two products in 16 bits, which full bytes could overflow.
-        sums_in_32_bits = any(
-            map(torch.cpu.get_capabilities().get, ("avx512_vnni", "avx_vnni", "dot"))
-        )
-        weights = {
-            **weights,
-            LARGEST_WEIGHT: torch.tensor([127 if sums_in_32_bits else 63]).float(),
-        }
+        weights = {**weights, LARGEST_WEIGHT: torch.tensor([float(_largest_weight())])}
         arrays = [x.contiguous().numpy() for x in weights.values()]
         values = [runtime.OrtValue.ortvalue_from_numpy(x) for x in arrays]
         options.add_external_initializers(list(weights), values)
@@ -41,6 +34,12 @@ def run_onnx(graph: bytes, x: np.ndarray) -> np.ndarray:
     """Return the one output of a graph for its one input."""
     session = _library().InferenceSession(graph, providers=PROVIDERS)
     return session.run(None, {session.get_inputs()[0].name: x})[0]
+
+
+def _largest_weight() -> int:
+    """Without VNNI, x86 adds each two products in 16 bits, which full bytes could overflow."""
+    has = torch.cpu.get_capabilities().get
+    return 127 if has("avx512_vnni") or has("avx_vnni") or has("dot") else 63
 
 
 def _library() -> ModuleType:

@@ -121,9 +121,11 @@ class Runner:
     @property
     def engine(self) -> str:
         """What the heavy parts run in by now."""
-        if not self._engine.network:
-            return "torch"
-        return "onnxruntime" if self.precision == "int8" else "openvino"
+        return self._engine.name
+
+    def check_engine(self) -> None:
+        """Start an engine that was asked for, so that its faults are not taken for the data's."""
+        self.expect(0, 1, 1)
 
     def expect(self, n_windows: int, n_channels: int, n_samples: int) -> None:
         """Say how much is about to be encoded."""

@@ -26,6 +26,9 @@ VERDICT_SHARE, VERDICT_STEPS = 0.25, 30
 class Finetuning(Task):
     """The loss of the model's outputs, on windows that are moved and disturbed a little.
 
+    Stages that are not trained still run in every pass: keeping their outputs would rule out that
+    augmentation, without which fine-tuning lost to the frozen network on imagery.
+
     ``rival`` is the validation loss of the frozen network, which it has to beat.
     """
 

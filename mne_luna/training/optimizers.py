@@ -43,7 +43,7 @@ class Muon:
     """Steps matrices along their momentum made orthogonal (Jordan et al. 2024).
 
     torch's own takes them one by one, for which a GPU waits. The steps are of AdamW's size, so
-    that one rate serves both.
+    that one learning rate serves both.
     """
 
     def __init__(self, groups: list[dict[str, Any]]) -> None:

@@ -125,7 +125,8 @@ class FinetuningOptions:
             self.tune, bool | float
         ):
             raise ValueError(
-                f"tune must be 'auto', 'all', 'lora' or a number of blocks, got {self.tune!r}."
+                f"tune must be 'auto', 'all', 'lora' or a number of blocks, got {self.tune!r}. "
+                "For no fine-tuning, pass frozen=True."
             )
         check_count("min_channels", self.min_channels, optional=True)
         for name in ("layer_decay", "drop_path"):

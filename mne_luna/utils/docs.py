@@ -113,8 +113,8 @@ max_passes : float
 patience : int
     Stop fine-tuning after this many passes in which the validation loss has not improved.
 batch_size : int
-    The number of windows that each process runs through the network at once. Lower it if memory
-    runs out. It affects the result only in training.
+    In training, the number of windows in each process's step. For embeddings, the number that run
+    through the network at once, which you can lower if memory runs out.
 layer_decay : float | None
     The factor by which the learning rate shrinks with each block away from the output. The default
     is 0.5 for base and 0.8 for large and huge, as in the paper, and 1 for smaller networks and for

@@ -18,7 +18,7 @@ _TAL = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d+\.?\d*))?\x14([^\0]*)")
 _VOLTS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "μv": 1e-6, "microv": 1e-6, "nv": 1e-9}
 
 
-class Timeline(NamedTuple):
+class Pauses(NamedTuple):
     """When each unbroken part of a recording starts, in its samples and on its clock."""
 
     stored: np.ndarray
@@ -32,8 +32,8 @@ class Timeline(NamedTuple):
         return np.minimum(times - self.clock[part] + self.stored[part], ends[part])
 
 
-def read_timeline(header: Mapping[str, Any], path: Path | None) -> Timeline | None:
-    """Return the timeline of a file that has pauses."""
+def read_pauses(header: Mapping[str, Any], path: Path | None) -> Pauses | None:
+    """Return the pauses of a file, if it has any."""
     if not (len(header.get("tal_idx", ())) and path and path.is_file()):
         return None
     if np.fromfile(path, "S5", 1, offset=192)[0] not in (b"EDF+D", b"BDF+D"):
@@ -57,7 +57,7 @@ def read_timeline(header: Mapping[str, Any], path: Path | None) -> Timeline | No
         raise ValueError(f"The records of {path.name} overlap in time. Export it again as EDF+C.")
     firsts = np.r_[0, np.flatnonzero(pauses > sample) + 1]
     clock = np.take(starts, firsts) - starts[0]
-    return Timeline(firsts * length, clock, marks) if len(firsts) > 1 else None
+    return Pauses(firsts * length, clock, marks) if len(firsts) > 1 else None
 
 
 def true_annotations(raw: mne.io.BaseRaw) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -72,15 +72,15 @@ def true_annotations(raw: mne.io.BaseRaw) -> tuple[np.ndarray, np.ndarray, list[
     begins = np.cumsum(lengths) - lengths
     files = zip(raw._raw_extras, raw.filenames, raw._first_samps, begins, lengths, strict=False)
     for header, path, first, begin, length in files:
-        if (timeline := read_timeline(header or {}, path)) is None:
+        if (pauses := read_pauses(header or {}, path)) is None:
             continue
-        shift, marks = begin - first / sfreq, timeline.marks
+        shift, marks = begin - first / sfreq, pauses.marks
         # Cropping and MNE's reader cut annotations by their false times, so all are taken anew.
         own = {(round(max(begin, onset + shift), 3), text) for onset, _, text in marks}
         kept = [i for i, text in enumerate(texts) if (round(starts[i], 3), text) not in own]
-        spans = timeline.to_stored(np.reshape([(a, a + b) for a, b, _ in marks], (-1, 2)))
-        spans = np.vstack([spans, timeline.stored[1:, None].repeat(2, 1)]) + shift
-        names = [text for *_, text in marks] + ["EDGE boundary"] * len(timeline.stored[1:])
+        spans = pauses.to_stored(np.reshape([(a, a + b) for a, b, _ in marks], (-1, 2)))
+        spans = np.vstack([spans, pauses.stored[1:, None].repeat(2, 1)]) + shift
+        names = [text for *_, text in marks] + ["EDGE boundary"] * len(pauses.stored[1:])
         inside = np.flatnonzero((spans[:, 1] >= begin) & (spans[:, 0] < begin + length))
         spans = spans[inside].clip(begin, begin + length)
         starts, ends = np.r_[starts[kept], spans[:, 0]], np.r_[ends[kept], spans[:, 1]]

@@ -25,6 +25,7 @@ from ..utils.docs import fill_doc
 from ..utils.files import PathLike
 from ..utils.logs import warn
 from ..windows import Instance, Windowing, Windows
+from ..windows.base import MAX_SECONDS
 from ..windows.raw import RawWindows
 from .folder import REPORT
 from .results import Results, Write
@@ -113,8 +114,8 @@ def embed_files(
     options = Windowing(picks, montage, reference, window, step, reject_by_annotation, tmin=tmin)
     check_flag("report", report)
     selection = Selection(data, (subjects, sessions, tasks, acquisitions, runs))
-    if all(one.is_bids for one in selection.recordings):  # a file of epochs has its own length
-        segment_edges(pool, count_patches(options.seconds))
+    is_cut_here = all(one.is_bids for one in selection.recordings)  # a file may hold epochs
+    segment_edges(pool, count_patches(options.seconds if is_cut_here else MAX_SECONDS))
     results = Results(selection, out, SUFFIX, overwrite)
     names = None if events is None else [str(name) for name in np.atleast_1d(events)]
     settings = {"job": "embeddings", **options.describe()}

@@ -217,6 +217,7 @@ def finetune(
             # Some roots' channel options say nothing of other data.
             params = options.to_dict() | ({} if per_root else {"picks": picks, "montage": montage})
             params |= {"reference": reference, "passband": passband, "random_state": seed}
+            params["precision"] = precision
             estimator = as_estimator(predictor, model=model, **params)
             job.ranks.on_first(lambda: estimator.save(job.path / MODEL, overwrite=True))
             levels = by_level(validation, predicted)

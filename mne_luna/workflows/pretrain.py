@@ -175,6 +175,8 @@ def pretrain(
     check_fraction("dropout", dropout)
     check_flag("balance", balance)
     check_choice("objective", objective, [*OBJECTIVES, None])
+    if precision == "int8":
+        raise ValueError("precision='int8' cannot train. Pass precision='bfloat16', or 'float32'.")
     labelling = None if probe is None else as_labelling(probe)
     job = _job(given)
     if prepare_only:
@@ -189,8 +191,6 @@ def pretrain(
     with own_random_numbers(seed, torch.device("cpu")):
         model = _starting_model(size, init, job, with_profiles=TASKS[objective].shows_profiles)
     followed = ProbeTask(_job(given), labelling, seed) if labelling else None
-    if precision == "int8":
-        raise ValueError("precision='int8' cannot train. Pass precision='bfloat16', or 'float32'.")
     runner = Runner(model, device, precision, job.ranks)
     with own_random_numbers(seed, runner.device):
         model.set_dropout(dropout)

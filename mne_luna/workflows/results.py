@@ -54,6 +54,7 @@ class Results:
         self.selection, self.suffix, owners = selection, suffix, dict[str, Recording]()
         self.folder = OutputFolder(out, contents, selection, not overwrite, overwrite)
         self._request: str | None = None
+        self._ready: dict[Recording, Opened | None] = {}
         for one in selection.recordings:
             if (other := owners.setdefault(one.stem.casefold(), one)) is not one:
                 raise ValueError(
@@ -90,6 +91,7 @@ class Results:
 
         folder, selection, ranks = self.folder, self.selection, runner.ranks
         settings = {"suffix": self.suffix, **settings, "precision": runner.precision}
+        runner.check_engine()
         with folder.claim(settings):
             pending = self._begin(plan, settings) if ranks.is_first else []
             with ranks.joined(torch.device("cpu")):
@@ -107,14 +109,8 @@ class Results:
     def _begin(self, plan: Plan, settings: dict[str, Any]) -> list[int]:
         """Record the settings, and return the indices of the recordings to do."""
         folder, recordings = self.folder, self.selection.recordings
-        if folder.overwrite and folder.files(*folder.contents.work):  # a slip must not cost them
-            for one in recordings:
-                if not isinstance(fault := attempt(_open, one, plan), UnusableError):
-                    break
-            else:
-                raise ValueError(
-                    f"No recording is usable, so nothing was replaced. {one.name}: {fault}"
-                )
+        if folder.overwrite and folder.files(*folder.contents.work):
+            self._try_one(plan)
         pending = [i for i, one in enumerate(recordings) if not self._is_up_to_date(one)]
         if pending:
             self._refuse_second_results({recordings[i].name: recordings[i] for i in pending})
@@ -130,6 +126,16 @@ class Results:
         folder.begin(settings | {"request": self._request}, description)
         self._hide_from_validator()
         return pending
+
+    def _try_one(self, plan: Plan) -> None:
+        """Compute a result before the old ones are deleted, so that a slip does not cost them."""
+        for one in self.selection.recordings:
+            with holding_log_level("error"):
+                found = attempt(_computed, one, plan)
+            if not isinstance(found, UnusableError):
+                self._ready[one] = found
+                return
+        raise ValueError(f"No recording is usable, so nothing was replaced. {one.name}: {found}")
 
     def _hide_from_validator(self) -> None:
         """List the files that BIDS has no names for, after any lines of the user's."""
@@ -168,7 +174,9 @@ class Results:
     ) -> Iterator[tuple[str, list[str] | UnusableError]]:
         """Yield each recording's name with its notes, or with the reason for skipping it."""
         bar = progress_bar(len(recordings), "Running the model", "recordings")
-        opened = ((one, attempt(_open, one, plan)) for one in recordings)
+        opened = (
+            (one, self._ready.pop(one, None) or attempt(_open, one, plan)) for one in recordings
+        )
         done = runner.each_recording(partial(attempt, self._finish), opened, len(recordings))
         with holding_log_level("error"), closing(done):
             for recording, outcome in zip(recordings, done, strict=True):
@@ -201,3 +209,10 @@ def _open(recording: Recording, plan: Plan) -> Opened:
     with reading_faults() as notes:
         compute = plan(recording, inst := recording.read())
     return compute, {"Notes": notes, "Stamps": recording.stamps(inst) | stamps}
+
+
+def _computed(recording: Recording, plan: Plan) -> Opened:
+    compute, facts = _open(recording, plan)
+    with skipping_faults():
+        write = compute()
+    return lambda: write, facts

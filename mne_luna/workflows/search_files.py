@@ -37,7 +37,7 @@ def search_files(
     if annotation is not None:
         column = "annotation" if example.conditions is None else "condition"
         example = example.select(**{column: annotation})
-    matches = emb.search(example if onset is None else _at(example, onset), k)
+    matches = emb.search(example if onset is None else _at(example, onset), k=k)
     if annotations:
         _write_annotations(matches, annotations, overwrite)
     if out:

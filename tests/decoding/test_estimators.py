@@ -198,6 +198,7 @@ def test_a_plain_checkpoint_is_no_estimator(tiny, tmp_path):
         (TRAIN, Y[1:], {}, "X has 40 trials"),
         (TRAIN, np.zeros(40), {}, "only one class"),
         (TRAIN, np.where(Y, "n/a", "left"), {}, "missing labels .* 'n/a'"),
+        (TRAIN, np.where(Y, "NA", "left"), {}, "missing labels .* 'NA'"),
         (TRAIN, np.where(Y, np.nan, 1), {}, "missing labels .* 'nan'"),
         (TRAIN.get_data(), Y, {}, "needs info="),
         (TRAIN.get_data()[:, :2], Y, {"info": TRAIN.info}, "4 channels"),
@@ -304,3 +305,16 @@ def test_a_signal_that_the_program_ignores_does_not_pass_for_the_end_of_training
             LunaClassifier(tiny).fit(TRAIN, Y)
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def test_changing_a_transformers_network_changes_no_other():
+    before = mne_luna.embed(TRAIN[:2], "mini").data
+    mne_luna.LunaTransformer("mini").fit(TRAIN[:2]).model_.train().norm.bias.data += 1
+    assert (mne_luna.embed(TRAIN[:2], "mini").data == before).all()
+
+
+def test_spellings_of_one_subject_stay_in_one_fold(tiny):
+    groups = np.repeat(["P01", "P2", "P3", "P-1", "P4"], 8)
+    clf = mne_luna.LunaClassifier(tiny, features="luna", frozen=True)
+    fold = mne_luna.evaluate(clf, TRAIN, Y, groups, folds=4).fold
+    assert fold[0] == fold[24] and len(set(fold)) == 4

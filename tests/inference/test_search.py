@@ -149,7 +149,7 @@ def test_an_odd_window_ranks_on_top(tiny):
     raw = simulate(seconds=60)
     raw[2, 5000:6250] = 20 * raw.get_data(2, 5000, 6250)
     emb = embed(raw, tiny)
-    found = emb.outliers("window")
+    found = emb.outliers(by="window")
     assert found["onset"][0] == 20 and found["reason"][0].startswith("F7 is")
     with pytest.raises(ValueError, match="by='window'"):
         emb.outliers()

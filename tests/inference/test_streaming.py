@@ -110,7 +110,9 @@ def test_it_agrees_with_annotate_on_a_real_recording(recordings):
     clf, agree = LunaClassifier("mini", frozen=True).fit(X, y, who), []
     for raw in (read(12, 1), read(13, 2)):
         offline = [own for own in clf.annotate(raw, step=1) if own["description"] != "unscored"]
-        times, found = replay(clf.stream(raw.info, 1), raw.get_data(), range(37, raw.n_times, 997))
+        times, found = replay(
+            clf.stream(raw.info, step=1), raw.get_data(), range(37, raw.n_times, 997)
+        )
         assert np.allclose(times, [own["onset"] + own["duration"] for own in offline])
         agree += [*(clf.classes_[found.argmax(1)] == [own["description"] for own in offline])]
         assert np.ptp(found[:, 0]) > 0.1

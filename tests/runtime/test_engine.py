@@ -14,7 +14,8 @@ import torch
 import mne_luna
 from mne_luna.model.config import SIZES
 from mne_luna.runtime.devices import has_arithmetic
-from mne_luna.runtime.engine import graph_file
+from mne_luna.runtime.engine import INT8_GRAPH, graph_file
+from mne_luna.runtime.onnx_runtime import Int8Graph
 from mne_luna.runtime.runner import Runner
 
 from ..helpers import TEN_TWENTY, epochs_of, relative_error, simulate
@@ -83,14 +84,40 @@ def test_hooks_are_called_however_large_the_job(embed, monkeypatch):
         lambda model: setattr(model.blocks[0].norm1, "eps", 10),
         lambda model: model.blocks.append(torch.nn.Tanh()),
         lambda model: model.blocks.pop(1),
+        lambda model: setattr(model.blocks[0].mlp, "dropout", torch.nn.ReLU()),
     ],
 )
-def test_graphs_that_give_other_values_are_not_used(embed, monkeypatch, change):
+def test_a_changed_network_stays_in_torch(embed, monkeypatch, change):
     monkeypatch.setattr("mne_luna.runtime.engine.gain_on", lambda *_: 1)
     embed("auto", RAW, model := mne_luna.load_model("mini"))
     change(model)
+    assert (embed("auto", RAW, model) == embed("torch", RAW, model)).all()
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+    with pytest.raises(ValueError, match="have been changed"):
+        embed("auto", RAW, model, precision="int8")
+
+
+def test_graphs_that_give_other_values_are_not_used(embed, monkeypatch):
+    monkeypatch.setattr("mne_luna.runtime.engine.gain_on", lambda *_: 1)
+    embed("auto", RAW, model := mne_luna.load_model("mini"))
+    model.channel_attention.scale = 1.0
     with pytest.warns(RuntimeWarning, match="OpenVINO cannot run this model"):
         assert (embed("auto", RAW, model) == embed("torch", RAW, model)).all()
+    with pytest.raises(ValueError, match="cannot run this model in float32: its values differ"):
+        embed("openvino", RAW, model)
+
+
+@needs("int8")
+def test_sums_in_int8_do_not_overflow():
+    blocks, generator = mne_luna.load_model("mini").blocks, torch.Generator().manual_seed(0)
+    for block in blocks:  # equal inputs and equal weights give the largest sums
+        block.norm2.weight.data[:], block.norm2.bias.data[:] = 0, 1
+        block.mlp.fc1.weight.data[:] = torch.randn(960, 1, generator=generator) / 240
+    with ZipFile(graph_file(SIZES["mini"])) as archive:
+        graph = Int8Graph(archive.read(INT8_GRAPH), blocks.state_dict())
+    x = torch.randn(2, 5, 240, generator=generator)
+    with torch.no_grad():
+        assert relative_error(graph(x), blocks(x)) < 0.03
 
 
 def test_what_cannot_be_had_is_named(embed, tiny, tmp_path, monkeypatch):

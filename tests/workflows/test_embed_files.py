@@ -219,6 +219,25 @@ def test_mistakes(root, out, tiny, options, message):
         embed_files(root, out, tiny, **options)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pool": "max"}, "^pool must be"),
+        ({"pool": 99}, "nothing was replaced.*more segments"),
+        ({"precision": "int8"}, "^The engine.*another size"),
+    ],
+)
+def test_a_slip_that_shows_only_in_computing_costs_no_results(
+    tmp_path, out, tiny, monkeypatch, options, message
+):
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx2": True})
+    simulate(["C3", "C4"]).save(path := tmp_path / "a_raw.fif")
+    first = read_embeddings(embed_files(path, out, tiny))
+    with pytest.raises(ValueError, match=message):
+        embed_files(path, out, tiny, overwrite=True, **options)
+    assert (read_embeddings(out).data == first.data).all()
+
+
 def test_a_slip_costs_no_results_and_a_damaged_one_is_made_again(root, out, tiny):
     first = results(embed_files(root, out, tiny))
     with pytest.raises(ValueError, match="nothing was replaced.*'Czz'"):

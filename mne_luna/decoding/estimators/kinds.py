@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
 from ...dataset import Targets
-from ...io.tables import NO_LABEL
+from ...io.tables import is_missing
 from ...model.checkpoint import read_about, read_checkpoint
 from ...model.luna import Luna
 from ...runtime.weights import NAMES
@@ -144,7 +144,7 @@ class LunaClassifier(ClassifierMixin, SupervisedEstimator):
 
     def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
         texts = y.astype(str) if y.dtype.kind in "OUf" else np.array([], str)
-        if absent := [t for t in np.unique(texts).tolist() if t.lower() in NO_LABEL | {"<na>"}]:
+        if absent := [t for t in np.unique(texts).tolist() if is_missing(t) or t == "<NA>"]:
             raise ValueError(
                 f"y has missing labels (NaN), written as {listing(absent)}. Drop those trials."
             )

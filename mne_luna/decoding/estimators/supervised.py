@@ -208,7 +208,7 @@ class SupervisedEstimator(LunaEstimator):
         starts = spans[rows, 0] + (raw.first_time if date else 0)
         return mne.Annotations(starts, spans[rows, 1], texts, date, extras=extras)
 
-    def stream(self, info: mne.Info, step: float = 0.1) -> Stream:
+    def stream(self, info: mne.Info, *, step: float = 0.1) -> Stream:
         """Start predicting on live data.
 
         The samples are filtered and referenced as the training data were. The estimator must have

@@ -81,8 +81,7 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
         with mne.use_log_level(self.verbose):
             conditions = self._survey(trials := Trials.of(X, self.info, self.tmin))
             self._seen = trials.signatures
-            # A copy, or the features would change when the user trains the model further.
-            self._adopt(copy.deepcopy(self.model), {"conditions": conditions.to_dict()})
+            self._adopt(self.model, {"conditions": conditions.to_dict()})
         return self
 
     @fill_doc
@@ -113,7 +112,8 @@ class LunaTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LunaEst
 
     def _adopt(self, network: PathLike | Luna, fitted: dict[str, Any]) -> None:
         conditions, runner = Conditions.from_dict(fitted["conditions"]), Runner(network, "cpu")
-        self.model_, self._digest = runner.network, runner.digest
+        # A copy, since the user may train either one further, and a file's network is shared.
+        self.model_, self._digest = copy.deepcopy(runner.network), runner.digest
         width = self.model_.config.latent_width
         self.n_segments_ = count_segments(self.pool, conditions.n_patches, width)
         self._edges = segment_edges(self.n_segments_, conditions.n_patches)

@@ -164,7 +164,7 @@ def write_embedding_report(
 
 
 def _outliers(emb: Embeddings) -> dict[str, Cells]:
-    windows = emb.outliers("window")
+    windows = emb.outliers(by="window")
     if len(emb.sources) < LEAST:
         return {"The oddest windows:": windows.cells(slice(N_OUTLIERS))}
     firsts = np.sort(np.unique(windows["file"], return_index=True)[1])
