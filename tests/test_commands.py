@@ -53,7 +53,10 @@ def test_from_labels_to_predictions(invoke, tmp_path):
         done.exit_code == 0 and "subjects  hand  CS+\ntraining    3         24    12" in done.output
     )
     assert "LUNA added" in done.output and "--folds tests on everyone" in done.output
-    assert invoke("predict run/model.safetensors root --subject 2 --montage none").exit_code == 0
+    assert "The positive class, for f1 and auc_pr, is 'CS+'" in done.output
+    with mne.use_log_level("info"):
+        done = invoke("predict run/model.safetensors root --subject 2 --montage none")
+    assert done.exit_code == 0 and "probability_hand  probability_CS+\nsub-2" in done.output
     table = read_rows(tmp_path / "predictions/sub-2/eeg/sub-2_task-rest_desc-luna_events.tsv")
     truth = read_rows(recording(tmp_path / "root", "2", suffix="events.tsv"))
     assert [row["trial_type"] == "CS+" for row in table] == [
@@ -90,6 +93,7 @@ def test_sys_info(invoke):
         ("embed root", "Missing option '--out'"),
         ("embed tiny.safetensors --out e --model mini", "Unreadable"),
         ("finetune root --out run --target age --model mini", "No table has a column 'age'"),
+        ("finetune root --target task --tune none", "For no fine-tuning, pass --frozen"),
         ("predict tiny.safetensors root", "no classes or preprocessing"),
         ("fetch tiny", "not one of 'base'"),
         ("fetch base", "Could not download"),

@@ -126,7 +126,7 @@ class Labels:
             raise ValueError(f"{column!r} is in several places. Pass {choices}.")
         if not found:
             known = {"labels": list(own), **known}
-            has = [f"of the {k}, {listing(dict.fromkeys(v), 30)}" for k, v in known.items() if v]
+            has = [f"{listing(dict.fromkeys(v), 30)} in the {k}" for k, v in known.items() if v]
             faults = [why for one in with_events if (why := self._selection.skipped.get(one.name))]
             raise ValueError(
                 f"No table has a column {column!r}. The targets are: {'; '.join(has) or 'none'}. "

@@ -1,13 +1,17 @@
 """Whose each recording is, and which set a user has put it in."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
+
+from scipy.cluster.hierarchy import DisjointSet
 
 from ..io import Recording
 from ..io.tables import MISSING, Participants, column_key, plain_label
 from ..utils.checks import listing
+from ..utils.logs import warn
 
 GroupBy = str | Sequence[object] | None
 
@@ -93,6 +97,30 @@ def check_subjects(labels: Iterable[object], what: str) -> list[str]:
         raise ValueError(f"There is no subject for {what} {unknown[0]}. Give each a label.")
     first = dict[object, str]()
     return [first.setdefault(_parts(label), label) for label in given]
+
+
+def joined_by_copies(subjects: Sequence[str], *digests: Iterable[Hashable]) -> list[str]:
+    """Give one name to the subjects whose signals have a digest in common; 0 stands for none."""
+    same, first_owner = DisjointSet(subjects), dict[Hashable, str]()
+    for subject, *own in zip(subjects, *digests, strict=True):
+        for digest in filter(None, own):
+            same.merge(first_owner.setdefault(digest, subject), subject)
+    return [same[subject] for subject in subjects]
+
+
+def note_copies(subjects: Iterable[str], joined: Iterable[Hashable]) -> list[str]:
+    """Warn of the subjects that have been joined, and return that as a note."""
+    members = defaultdict[Hashable, set[str]](set)
+    for subject, name in zip(subjects, joined, strict=True):
+        members[name].add(subject)
+    if not (sets := [" and ".join(sorted(own)) for own in members.values() if len(own) > 1]):
+        return []
+    note = (
+        f"Some subjects have identical signals, so each of these counts as one: {listing(sets)}. "
+        "Check whether a recording was copied under another name."
+    )
+    warn(note)
+    return [note]
 
 
 def given_sets(

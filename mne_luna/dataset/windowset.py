@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from ..windows import Conditions
 from ..windows.batch import Batch, standardise
 from ..windows.timeline import Timeline
 from .augmentation import Window
 from .cache import Entry
+from .subjects import joined_by_copies
 
 _TYPES = np.float32, np.float32, np.float32, bool  # of a window's arrays
 
@@ -50,11 +50,8 @@ class WindowSet:
     @classmethod
     def of(cls, entries: Sequence[Entry], subjects: Sequence[str]) -> "WindowSet":
         """Return all windows of the cached recordings. Those who share one are one subject."""
-        same, first_owner = DisjointSet(subjects), dict[str, str]()
-        for entry, subject in zip(entries, subjects, strict=True):
-            same.merge(first_owner.setdefault(entry.signals, subject), subject)
-            same.merge(first_owner.setdefault(entry.digest, subject), subject)
-        names, codes = np.unique([same[subject] for subject in subjects], return_inverse=True)
+        digests = zip(*((entry.signals, entry.digest) for entry in entries), strict=True)
+        names, codes = np.unique(joined_by_copies(subjects, *digests), return_inverse=True)
         recording, row = rows_of(entries)
         places = np.concatenate([entry.places() for entry in entries])
         table = recording, row, codes.astype("i4")[recording], places["onset"]

@@ -14,7 +14,8 @@ def described(source: mne.Info | Instance, options: Windowing, highpass: float |
     info = source if isinstance(source, mne.Info) else source.info
     low, high = info["highpass"], info["lowpass"]
     if source is not info:
-        used = plan_channels(info, options.picks, options.montage, None)[1].inputs
+        with mne.use_log_level("error"):  # they are placed again
+            used = plan_channels(info, options.picks, options.montage, None)[1].inputs
         low, high = held_band(source, mne.pick_channels(info.ch_names, used))
     band = {"highpass": max(low, highpass or 0), "lowpass": min(high, info["sfreq"] / 2)}
     return mne.Info.from_json_dict(info.to_json_dict() | band)

@@ -279,7 +279,8 @@ class Embeddings:
         if absent := [value for value in wanted if value not in known]:
             is_bad = name == "annotation" and str(absent[0]).lower().startswith("bad")
             raise ValueError(
-                f"No row has the {name} {listing(absent)}. Choose among {listing(known, 20)}."
+                f"No row has the {name} {listing(absent)}. "
+                + (f"Choose among {listing(known, 20)}." if known != [""] else "None has any.")
                 + " To keep BAD spans, embed with reject_by_annotation=False." * is_bad
             )
         return np.any([column == value for value in wanted], axis=0)

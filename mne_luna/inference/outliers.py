@@ -44,6 +44,8 @@ def rank_outliers(emb: "Embeddings", by: str) -> Ranking:
     else:
         name = "file" if by == "recording" else by
         labels, index = np.unique_inverse(emb.entities.get(name, np.full(len(emb), "")))
+        if name != "file" and not any(labels):
+            raise ValueError(f"These embeddings do not name their {name}. Pass by='recording'.")
         groups = np.split(np.argsort(index, kind="stable"), np.bincount(index).cumsum()[:-1])
         columns = {name: labels}
     if (n := len(emb if groups is None else groups)) < LEAST:

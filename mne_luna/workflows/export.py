@@ -142,7 +142,9 @@ def export(
     )
     if done:
         steps = ", ".join(name if x is True else f"{name} {x}" for name, x in done.items())
-        logger.warning(f"The file expects samples that have had these already: {steps}.")
+        logger.warning(
+            f"The file expects samples that have had these already, as info says of yours: {steps}."
+        )
     if is_restricted:
         logger.warning(LICENCE)
     return path
@@ -151,7 +153,7 @@ def export(
 def _check_source(source: mne.Info | Instance, conditions: Conditions, options: Windowing) -> None:
     """Refuse data that the model would refuse for their signals, such as another reference."""
     if isinstance(source, Instance):
-        with suppress(ShortEpochsError):  # highpass= may promise it
+        with suppress(ShortEpochsError), mne.use_log_level("warning"):  # highpass= may promise it
             conditions.open(source, options).close()
     elif conditions.reference == "recorded" and source["custom_ref_applied"]:
         warn(

@@ -80,10 +80,11 @@ class OutputFolder:
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse to go on with work that was done under other values of these settings."""
+        new = as_json(settings) if self.stored else {}
         changes = "; ".join(
-            f"{name} was {self.stored.get(name)!r:.200} and is now {value!r:.200}"
-            for name, value in as_json(settings).items()
-            if self.stored and self.stored.get(name) != value
+            _change(name, self.stored.get(name), value)
+            for name, value in new.items()
+            if self.stored.get(name) != value
         )
         if changes:
             raise ValueError(
@@ -166,6 +167,13 @@ def outside(folder: PathLike, selection: Selection, option: str) -> Path:
                 f"{option}=, outside it or under its derivatives/."
             )
     return path
+
+
+def _change(name: str, old: object, new: object) -> str:
+    words = {"model_sha256": "network", "predictor": "fitted decoder"}
+    if name in words:
+        return f"it was made with another {words[name]}"
+    return f"{name} was {old!r:.200} and is now {new!r:.200}"
 
 
 def _settings_in(path: Path) -> Mapping[str, Any]:

@@ -6,12 +6,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import mne
 import numpy as np
-from mne.utils import verbose
+from mne.utils import logger, verbose
 
 from ..channels import Montage, Picks
 from ..channels.montages import plain_montage
@@ -19,6 +20,7 @@ from ..io import Data, Filter, Recording, Selection
 from ..io.tables import write_table
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike
+from ..utils.logs import as_text
 from ..windows import Instance, Windowing
 from .results import Compute, Results
 
@@ -30,6 +32,7 @@ if TYPE_CHECKING:  # a run that finds everything up to date does without torch
 
 SUFFIX = "_desc-luna_events.tsv"
 AS_TRAINED = "as trained"
+N_SHOWN = 20
 
 
 @fill_doc
@@ -104,6 +107,7 @@ def predict(
     asked |= {"montage": AS_TRAINED if _is_as_trained(montage) else plain_montage(montage)}
     asked |= {"events": events, "event_column": event_column, "reject": reject_by_annotation}
     if results.finish_if_repeated(model, asked | {"device": str(device), "precision": precision}):
+        _log_means(results)
         return results.folder.path
 
     from ..decoding.estimators.kinds import read_estimator
@@ -143,7 +147,23 @@ def predict(
         return lambda: partial(write, *predictor.score(runner, raw, onsets, windows))
 
     results.update(plan, settings, runner)
+    if results.folder.ranks.is_first:
+        _log_means(results)
     return results.folder.path
+
+
+def _log_means(results: Results) -> None:
+    """Show the mean scores of the first recordings."""
+    found = {one.short_name: about["Mean"] for one, about in results.sidecars().items()}
+    rows = [
+        [name, *("n/a" if x is None else f"{x:.3g}" for x in means.values())]
+        for name, means in islice(found.items(), N_SHOWN)
+    ]
+    table = as_text([["recording", *next(iter(found.values()))], *rows])
+    rest = f"\nThose of {len(found) - len(rows)} more are in the JSON files." * (
+        len(found) > N_SHOWN
+    )
+    logger.info(f"The means of each recording:\n{table}{rest}")
 
 
 def _is_as_trained(value: object) -> bool:

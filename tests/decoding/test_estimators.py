@@ -318,3 +318,12 @@ def test_spellings_of_one_subject_stay_in_one_fold(tiny):
     clf = mne_luna.LunaClassifier(tiny, features="luna", frozen=True)
     fold = mne_luna.evaluate(clf, TRAIN, Y, groups, folds=4).fold
     assert fold[0] == fold[24] and len(set(fold)) == 4
+
+
+def test_subjects_with_a_trial_in_common_stay_in_one_fold(tiny):
+    X, groups = TRAIN.get_data(), np.repeat(list("abcde"), 8)
+    X[26], X[[8, 16], :3] = X[1], 0  # channels that are flat in both are no sign of a copy
+    clf = mne_luna.LunaClassifier(tiny, info=TRAIN.info, features="luna", frozen=True)
+    with pytest.warns(RuntimeWarning, match="counts as one: 'a and d'\\. "):
+        found = mne_luna.evaluate(clf, X, Y, groups, folds=4)
+    assert found.fold[1] == found.fold[26] and "a and d" in repr(found)

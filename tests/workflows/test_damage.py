@@ -89,7 +89,8 @@ def test_the_same_signals_are_one_subject_whatever_the_sidecars_say(tmp_path, ti
     ]
     rows[1][2] = "bad"
     write_table(recording(root, 6, "task-a", "channels.tsv"), rows)
-    tune(root, tmp_path / "out", tiny, target="task", folds=2)
+    with pytest.warns(RuntimeWarning, match="counts as one: '0 and 6'"):
+        tune(root, tmp_path / "out", tiny, target="task", folds=2)
     subjects = {r["participant_id"]: r["person"] for r in read_rows(tmp_path / "out/split.tsv")}
     assert subjects["sub-0"] == subjects["sub-6"] and len(set(subjects.values())) == 6
 

@@ -98,7 +98,7 @@ def test_one_folder_never_mixes_models_settings_or_sources(root, out, tiny, tmp_
     first = results(embed_files(root, out, tiny))
     nested = results(embed_files(root, out / "nested", tiny, subjects=1, pool=3))
     for options, message in [
-        ({"model": "mini"}, "model_sha256 was"),
+        ({"model": "mini"}, "another network"),
         ({"window": 2}, "window was 5"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -286,5 +286,5 @@ def test_runs_that_find_everything_up_to_date_need_no_torch(root, out, tiny, tmp
         lambda: embed_files(root, out, path),
         lambda: mne_luna.predict(path, root, tmp_path / "scores"),
     ):
-        with pytest.raises(ValueError, match="model_sha256 was"):
+        with pytest.raises(ValueError, match="another network"):
             job()

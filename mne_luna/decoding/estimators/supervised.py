@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from ...dataset import Splitter, Targets
-from ...dataset.subjects import check_subjects
+from ...dataset.subjects import check_subjects, joined_by_copies, note_copies
 from ...inference.streaming import Stream
 from ...model.luna import Luna
 from ...runtime.runner import Runner
@@ -260,7 +260,9 @@ class SupervisedEstimator(LunaEstimator):
             targets = replace(targets, names=columns)
         weight = self._weight(sample_weight, targets, y, trials)
         required = (needs_subjects or options.align) and len(trials.given) > 1
-        names = self._subjects(trials, groups, required=required)
+        given = self._subjects(trials, groups, required=required)
+        names = joined_by_copies(given, trials.digests()) if len(set(given)) > 1 else given
+        notes = note_copies(given, names)
         conditions = self._survey(trials)
         windows = self._window_set(
             trials, self._open(trials, conditions), conditions, runner, names
@@ -273,7 +275,6 @@ class SupervisedEstimator(LunaEstimator):
         splitter = Splitter(windows, options.seed, *in_time, unbroken=bool(options.context))
         if options.align and len(windows.subjects) > max(1, len(trials.given)):
             labels["mixes_subjects"] = True  # so one Epochs cannot be taken for one subject
-        notes = []
         if any(
             job.get("job") == "finetune" and not job.get("frozen") for job in runner.network.history
         ):
@@ -281,7 +282,7 @@ class SupervisedEstimator(LunaEstimator):
                 "Fitting starts from weights that have been fine-tuned, so scores on the data "
                 "of that fit would be too good. To start afresh, call set_params(model=...)."
             )
-            warn(notes[0])
+            warn(notes[-1])
         return Prepared(splitter, options, runner, trials, labels, notes)
 
     def _adopt(self, network: Luna, fitted: dict[str, Any]) -> None:

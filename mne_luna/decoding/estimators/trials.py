@@ -10,6 +10,7 @@ import mne
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
+from xxhash import xxh3_64_intdigest
 
 from ...dataset.spans import tile_stride
 from ...dataset.splits import overlapping
@@ -169,6 +170,12 @@ class Trials:
         codes = [_codes(_changes(*block)[:, :RUN])[:, 0] for block in self._blocks()]
         return np.concatenate(codes)[self.order]
 
+    def digests(self) -> list[int]:
+        """Return a code for the whole of each trial, which only its copies share; 0 if flat."""
+        rows = (row for block in self._blocks() for row in _changes(*block))
+        codes = [xxh3_64_intdigest(row.tobytes()) * bool(row.any()) for row in rows]
+        return [codes[index] for index in self.order]
+
     def _blocks(self) -> list[tuple[mne.BaseEpochs, np.ndarray]]:
         return [(part, rows) for part in self.parts for rows in chunks(np.arange(len(part)), 256)]
 
@@ -204,9 +211,11 @@ def _codes(changes: np.ndarray) -> np.ndarray:
 
 
 def _from_array(X: Any, info: mne.Info | None, tmin: float) -> mne.BaseEpochs:
-    if isinstance(X, mne.io.BaseRaw | mne.Evoked):
+    if isinstance(
+        one := X[0] if isinstance(X, list | tuple) and X else X, mne.io.BaseRaw | mne.Evoked
+    ):
         raise TypeError(
-            f"X must be Epochs, a list of Epochs or an array, got {type(X).__name__}. Cut a Raw "
+            f"X must be Epochs, a list of Epochs or an array, got {type(one).__name__}. Cut a Raw "
             "with mne.Epochs or mne.make_fixed_length_epochs; a fitted model can annotate(raw)."
         )
     if not isinstance(info, mne.Info):

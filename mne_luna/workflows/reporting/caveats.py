@@ -7,6 +7,7 @@ import numpy as np
 
 from ...dataset import Split, Splitter, WindowSet
 from ...dataset.labels import Labels
+from ...dataset.subjects import note_copies
 from ...io.tables import plain_label
 from ...model.luna import Luna
 from ...utils.checks import listing
@@ -23,7 +24,8 @@ def split_caveats(splitter: Splitter, splits: Sequence[Split]) -> Iterator[str]:
         ways = [way for by, way in (("run", "by run"), ("time", "in time")) if by in splitter.by]
         yield (
             f"All recordings are of one subject, so they are split {' and '.join(ways)}, with no "
-            "overlapping windows. The scores say nothing about other subjects."
+            "overlapping windows. The scores say nothing about other subjects. If there are "
+            "several, say which data are whose, or the scores will be too good."
         )
         if len(tested) < FEW_TEST_WINDOWS:
             yield f"With {len(tested)} test windows, the intervals are likely to be too narrow."
@@ -59,6 +61,10 @@ def job_caveats(
             f"{planned - len(windows)} of {planned} labelled windows were left out, as they touch "
             "a BAD span, missing data or an end of their recording."
         )
+    indices, firsts = np.unique(windows.recording, return_index=True)
+    yield from note_copies(
+        (job.subjects[job.recordings[i]] for i in indices), windows.subject[firsts]
+    )
     if unmatched := [Path(name).name for name in job.selection.unmatched]:
         yield f"The table of labels and the files do not agree on {listing(unmatched)}."
     own = {job.subjects[job.recordings[i]] for i in np.unique(windows.recording[tested])}

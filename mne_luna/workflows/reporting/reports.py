@@ -32,6 +32,11 @@ OUTLIERS = (
 )
 
 Cells = Sequence[Sequence[object]]
+ROWS = (
+    "The row 'combined' is the decoder, and the score to report. 'standard' is the spectrum, "
+    "covariance and waveform together, without LUNA. 'set-up' guesses from the sampling rate, "
+    "filters and channels of each recording, without its signals, and should be near chance."
+)
 
 
 class _Page(mne.Report):
@@ -73,7 +78,7 @@ def write_evaluation_report(
     )
     classes, level = metrics["classes"], metrics["headline"]
     y, predicted = validation.windows.label[headline.rows], headline.predicted[COMBINED]
-    lines = [f"The target is {metrics['target']!r}.", *findings(metrics)]
+    lines = [f"The target is {metrics['target']!r}.", *findings(metrics), ROWS]
     page.add_text("Scores", lines, score_tables(metrics))
     with off_screen(), rc_context({"svg.fonttype": "none"}):  # text that can be edited
         drawn = {"Scores": found.plot(show=False)}

@@ -146,6 +146,8 @@ def findings(metrics: dict[str, Any]) -> list[str]:
             f"With the network frozen, the decoder scored {test['score']:.3f} on the true labels, "
             f"and {np.mean(test['scores']):.3f} on the permuted ones."
         )
+    if len(classes := metrics["classes"] or []) == 2:
+        lines.append(f"The positive class, for f1 and auc_pr, is {classes[1]!r}.")
     return lines + metrics["notes"]
 
 
