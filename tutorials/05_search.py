@@ -9,7 +9,6 @@ has to be trained. MNE has better tools for blinks. We use them here because any
 result by eye, and the steps are the same for a pattern that has no detector.
 """
 
-# %%
 # sphinx_gallery_thumbnail_number = 2
 import matplotlib.pyplot as plt
 import mne

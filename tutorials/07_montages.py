@@ -9,7 +9,6 @@ Most classifiers need exactly the channels that they were trained on. LUNA knows
 its position on the head, so it accepts any set of electrodes. Here we measure what is lost.
 """
 
-# %%
 # sphinx_gallery_thumbnail_number = 2
 import matplotlib.pyplot as plt
 import mne

@@ -43,8 +43,8 @@ def concatenate_embeddings(
     Examples
     --------
     >>> first, second = mne_luna.embed(epochs[:2], "mini"), mne_luna.embed(epochs[2:3], "mini")
-    >>> mne_luna.concatenate_embeddings({"anna": first, "ben": second}).files.tolist()
-    ['anna', 'anna', 'ben']
+    >>> mne_luna.concatenate_embeddings({"rest": first, "task": second}).files.tolist()
+    ['rest', 'rest', 'task']
     """
     is_named = isinstance(embeddings, Mapping)
     given = dict(embeddings if is_named else enumerate(embeddings, start=1))  # type: ignore[arg-type]
