@@ -12,7 +12,10 @@ from ..utils.checks import check_choice
 from ..utils.logs import warn
 
 # The instructions that make each worth having
-REDUCED = {"bfloat16": ("avx512_bf16", "amx_bf16", "bf16"), "int8": ("avx2", "dot")}
+REDUCED = {
+    "bfloat16": ("avx512_bf16", "amx_bf16", "bf16"),
+    "int8": ("avx512_vnni", "avx_vnni", "dot"),
+}
 PRECISIONS = ("float32", *REDUCED, "auto")
 
 
@@ -81,8 +84,8 @@ def choose_precision(precision: str, device: torch.device) -> str:
         return "bfloat16" if native else "float32"
     if not native:
         warn(
-            f"This {device.type} has no {precision} arithmetic, so float32 is both faster and "
-            "more exact. Computing in float32."
+            f"This {device.type} has no fast {precision} arithmetic, so float32 is both faster "
+            "and more exact. Computing in float32."
         )
     return precision if native else "float32"
 
@@ -103,7 +106,16 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 def has_arithmetic(precision: str) -> bool:
-    """Whether the processor multiplies in a reduced precision itself; emulation is slow."""
+    """Whether the processor is faster in a reduced precision."""
+    has = torch.cpu.get_capabilities().get
+    # Without VNNI, bytes still beat AVX2's floats, but not those of AVX-512.
+    return has_instructions(precision) or bool(
+        precision == "int8" and has("avx2") and not has("avx512_f")
+    )
+
+
+def has_instructions(precision: str) -> bool:
+    """Whether the processor has instructions that are made for a reduced precision."""
     return any(map(torch.cpu.get_capabilities().get, REDUCED[precision]))
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .devices import has_instructions
+
 PROVIDERS = ["CPUExecutionProvider"]
 LARGEST_WEIGHT = "largest_weight"  # the name by which a graph asks what to round its weights to
 
@@ -38,8 +40,7 @@ def run_onnx(graph: bytes, x: np.ndarray) -> np.ndarray:
 
 def _largest_weight() -> int:
     """Without VNNI, x86 adds each two products in 16 bits, which full bytes could overflow."""
-    has = torch.cpu.get_capabilities().get
-    return 127 if has("avx512_vnni") or has("avx_vnni") or has("dot") else 63
+    return 127 if has_instructions("int8") else 63
 
 
 def _library() -> ModuleType:

@@ -22,10 +22,13 @@ from ..helpers import TEN_TWENTY, epochs_of, relative_error, simulate
 from ..labelled import trials
 
 RAW = simulate(TEN_TWENTY)
+BFLOAT16 = pytest.mark.skipif(not has_arithmetic("bfloat16"), reason="needs bfloat16 arithmetic")
 
 
-def needs(precision):
-    return pytest.mark.skipif(not has_arithmetic(precision), reason=f"needs {precision} arithmetic")
+@pytest.fixture
+def even_if_slow(monkeypatch):
+    """int8 gives its values on any processor."""
+    monkeypatch.setattr("mne_luna.runtime.devices.has_arithmetic", lambda _: True)
 
 
 @pytest.fixture
@@ -107,7 +110,7 @@ def test_graphs_that_give_other_values_are_not_used(embed, monkeypatch):
         embed("openvino", RAW, model)
 
 
-@needs("int8")
+@pytest.mark.usefixtures("even_if_slow")
 def test_sums_in_int8_do_not_overflow():
     blocks, generator = mne_luna.load_model("mini").blocks, torch.Generator().manual_seed(0)
     for block in blocks:  # equal inputs and equal weights give the largest sums
@@ -130,18 +133,23 @@ def test_what_cannot_be_had_is_named(embed, tiny, tmp_path, monkeypatch):
         embed("onnx", RAW)
     with pytest.raises(ValueError, match="cannot train"):
         mne_luna.pretrain([RAW], tmp_path / "run", size="mini", precision="int8")
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"sse4_2": True})
-    with pytest.warns(RuntimeWarning, match="no int8 arithmetic"):
+
+
+@pytest.mark.parametrize("features", [["sse4_2"], ["avx2", "avx512_f"]])
+def test_int8_gives_way_to_float32_where_it_would_be_slower(embed, monkeypatch, features):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(features, True))
+    with pytest.warns(RuntimeWarning, match="no fast int8 arithmetic"):
         assert (embed("torch", RAW, precision="int8") == embed("torch", RAW)).all()
 
 
 @pytest.mark.parametrize(
     ("precision", "seeded", "most"),
     [
-        pytest.param("int8", False, 0.05, marks=needs("int8")),
-        pytest.param("bfloat16", True, 0.1, marks=needs("bfloat16")),
+        ("int8", False, 0.05),
+        pytest.param("bfloat16", True, 0.1, marks=BFLOAT16),
     ],
 )
+@pytest.mark.usefixtures("even_if_slow")
 def test_reduced_precision_on_real_eeg(embed, recordings, checkpoint, precision, seeded, most):
     model = checkpoint() if seeded else "mini"
     for pattern in ("**/Subject00_2.edf", "**/Subject03_1.edf", "**/S002R04.edf"):
@@ -154,14 +162,14 @@ def test_reduced_precision_on_real_eeg(embed, recordings, checkpoint, precision,
         assert 1e-3 < np.linalg.norm(rough - exact, axis=1).max() / spread < most
 
 
-@needs("int8")
+@pytest.mark.usefixtures("even_if_slow")
 def test_a_row_in_int8_does_not_depend_on_the_others(embed):
     epochs = epochs_of(RAW, 1)
     together, alone = (embed("auto", some, precision="int8")[0] for some in (epochs, epochs[0]))
     assert relative_error(alone, together) < relative_error(alone, embed("torch", epochs[0])[0]) / 2
 
 
-@needs("int8")
+@pytest.mark.usefixtures("even_if_slow")
 def test_a_classifier_in_int8_is_fitted_saved_and_close_to_float32(tmp_path):
     epochs, y = trials()
     exact, rough = (
