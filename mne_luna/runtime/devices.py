@@ -11,7 +11,7 @@ import torch
 from ..utils.checks import check_choice
 from ..utils.logs import warn
 
-# The instructions that make each worth having
+# The instructions that are made for each
 REDUCED = {
     "bfloat16": ("avx512_bf16", "amx_bf16", "bf16"),
     "int8": ("avx512_vnni", "avx_vnni", "dot"),

@@ -110,7 +110,6 @@ def test_graphs_that_give_other_values_are_not_used(embed, monkeypatch):
         embed("openvino", RAW, model)
 
 
-@pytest.mark.usefixtures("even_if_slow")
 def test_sums_in_int8_do_not_overflow():
     blocks, generator = mne_luna.load_model("mini").blocks, torch.Generator().manual_seed(0)
     for block in blocks:  # equal inputs and equal weights give the largest sums
