@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -205,7 +206,12 @@ class Predictor:
         assert combination is not None
         layout, kinds = combination.layout, combination.kinds
         sets = standard_sets(kinds, layout, self.conditions, lambda _: places[None])
-        views = Joined([tuned_luna(runner)] * (LUNA in kinds) + sets).views
+        both = Joined([tuned_luna(runner)] if LUNA in kinds else []), Joined(sets)
+
+        def views(batch: Batch) -> Features:
+            luna, standard = runner.side_by_side(*(partial(some.views, batch) for some in both))
+            return luna | standard
+
         if combination.align:
             return views
         stack = combination.methods[COMBINED][int(Stacks.index_for(layout.coverage(places)))]

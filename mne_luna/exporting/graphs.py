@@ -21,24 +21,23 @@ from .operators import TRANSLATIONS, op
 
 def to_onnx(
     module: nn.Module,
-    example: Tensor,
-    names: Sequence[str],
-    free_axes: Sequence[str] = ("windows",),
+    inputs: Mapping[str, tuple[Tensor, Sequence[str]]],
+    outputs: Sequence[str] = (),
     *,
     weights: bool = True,
 ) -> ir.Model:
-    """Export a module of one input, whose first axes may have any length.
+    """Export a module. Each input has an example, and names for the first axes, of any length.
 
-    ``names`` are those of the input and the outputs. Without ``weights``, the module's become
-    further inputs.
+    Without ``weights``, the module's become further inputs.
     """
+    examples, free_axes = zip(*inputs.values(), strict=True)
     with _quiet(), _without_stack_traces(), torch.no_grad():
         program = torch.onnx.export(
             module.eval(),
-            (example,),
-            input_names=names[:1],
-            output_names=names[1:],
-            dynamic_shapes=(dict(enumerate(free_axes)),),
+            examples,
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_shapes=tuple(dict(enumerate(names)) for names in free_axes),
             opset_version=op.version,
             custom_translation_table=TRANSLATIONS,
             optimize=False,  # its rewriting takes a minute, and the runtime has its own
@@ -59,6 +58,17 @@ def to_onnx(
     for part in parts:
         part.metadata_props.clear()
     return program.model
+
+
+def with_external_data(model: ir.Model, n_inputs: int) -> ir.Model:
+    """Make constants of all inputs after the first few; whoever loads the graph supplies them."""
+    for weight in model.graph.inputs[n_inputs:]:
+        model.graph.inputs.remove(weight)
+        assert weight.name and weight.shape is not None
+        about: dict[str, Any] = {"name": weight.name, "shape": weight.shape}
+        weight.const_value = ir.ExternalTensor(weight.name, None, None, ir.DataType.FLOAT, **about)
+        model.graph.register_initializer(weight)
+    return model
 
 
 def allow_closing_sample(model: ir.Model) -> None:

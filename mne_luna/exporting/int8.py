@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..runtime.onnx_runtime import LARGEST_WEIGHT
+from .graphs import with_external_data
 
 LARGEST_INPUT, ZERO = 127, 128
 TINY = 1e-30
@@ -38,14 +39,8 @@ def in_int8(model: ir.Model) -> ir.Model:
         )
         for reached in (of_signal, of_weights):
             reached.add(product)
-    for weight in weights:
-        graph.inputs.remove(weight)
-        assert weight.name and weight.shape is not None
-        about: dict[str, Any] = {"name": weight.name, "shape": weight.shape}
-        weight.const_value = ir.ExternalTensor(weight.name, None, None, ir.DataType.FLOAT, **about)
-        graph.register_initializer(weight)
     model.opset_imports["com.microsoft"] = 1
-    return model
+    return with_external_data(model, 1)
 
 
 def _rounded_rows(tape: ir.tape.Tape, x: ir.Value) -> Rounded:

@@ -1,20 +1,23 @@
 """Exporting the parts of the encoder that the engine runs, without their weights."""
 
+from collections.abc import Mapping, Sequence
+
 import onnx_ir as ir
 import torch
 from onnx_ir.passes import common as passes
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..model.config import PATCH_SAMPLES, LunaConfig
 from ..model.luna import Luna
 from ..runtime.engine import IN_8_BITS, INT8_GRAPH, PARTS
-from .graphs import to_onnx
+from ..runtime.one_window import OneWindow, window_graph
+from .graphs import to_onnx, with_external_data
 from .int8 import in_int8
 
 
 def part_graphs(config: LunaConfig) -> dict[str, bytes]:
     """Return the parts' graphs by file name, for any weights of this size and any input."""
-    network, examples = Luna(config).eval(), dict[torch.nn.Module, Tensor]()
+    network, examples = Luna(config).eval(), dict[nn.Module, Tensor]()
     modules = {name: network.get_submodule(name) for name in PARTS}
     hooks = [
         module.register_forward_pre_hook(lambda module, x: examples.update({module: x[0]}))
@@ -26,13 +29,24 @@ def part_graphs(config: LunaConfig) -> dict[str, bytes]:
         hook.remove()
     graphs = {}
     for name, module in modules.items():
-        model = to_onnx(module, examples[module], ["x"], PARTS[name], weights=False)
-        passes.LiftConstantsToInitializersPass()(model)
-        passes.DeduplicateInitializersPass(size_limit=2**16)(model)  # each block's rotation
+        model = _exported(module, {"x": (examples[module], PARTS[name])})
         graphs[f"{name}.onnx"] = _compact(model)
         if name == IN_8_BITS:
             graphs[INT8_GRAPH] = _compact(in_int8(model))
-    return graphs
+    inputs = {
+        "patches": (torch.rand(3, 5, PATCH_SAMPLES), ["channels", "patches"]),
+        "positions": (torch.rand(3, 3), ["channels"]),
+        "scales": (torch.rand(3), ["channels"]),
+    }
+    model = with_external_data(_exported(OneWindow(network), inputs), len(inputs))
+    return graphs | {window_graph(config): _compact(model)}
+
+
+def _exported(module: nn.Module, inputs: Mapping[str, tuple[Tensor, Sequence[str]]]) -> ir.Model:
+    model = to_onnx(module, inputs, weights=False)
+    passes.LiftConstantsToInitializersPass()(model)
+    passes.DeduplicateInitializersPass(size_limit=2**16)(model)  # each block's rotation
+    return model
 
 
 def _compact(model: ir.Model) -> bytes:

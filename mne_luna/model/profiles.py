@@ -25,6 +25,7 @@ N_VALUES = len(FINE) + 2 * len(COARSE) + len(BROAD) * N_HARMONICS
 FLOOR = 1e-3  # of the window's power; what a filter leaves of a band says nothing
 NEIGHBOURHOOD = 0.03  # in metres
 HEAD_CENTRE, HEAD_RADIUS = (0.0, 0.01, 0.05), 0.08
+MAX_PRODUCT = 12 * SFREQ  # the most samples that a graph transforms by a matrix product
 
 
 def harmonics(positions: Tensor) -> Tensor:
@@ -81,10 +82,15 @@ def _spectra(signals: Tensor) -> tuple[Tensor, Tensor]:
     n_fft = cast("int", torch.sym_max(n_samples, 2 * SFREQ))
     n_kept = (FINE[-1] + 2) * n_fft // SFREQ
     window = taper(signals, n_samples, flat=0.7)
-    padded = F.pad(signals * (window / window.norm()), (0, n_fft - n_samples))
-    found = torch.view_as_real(torch.fft.rfft(padded))[..., :n_kept, :]
-    frequencies = _count(signals, n_kept) * SFREQ / n_fft
-    return frequencies.repeat(2), torch.cat(found.unbind(-1), -1)
+    tapered, bins = signals * (window / window.norm()), _count(signals, n_kept)
+    # ONNX Runtime's FFT takes twenty times as long as a product. A free length is a short one.
+    if torch.compiler.is_exporting() and not (isinstance(n_fft, int) and n_fft > MAX_PRODUCT):
+        angles = (_count(signals, n_samples)[:, None] * bins % n_fft) * (-2 * torch.pi / n_fft)
+        parts = tapered @ torch.cat([angles.cos(), angles.sin()], -1)
+    else:
+        found = torch.fft.rfft(F.pad(tapered, (0, n_fft - n_samples)))
+        parts = torch.cat(torch.view_as_real(found)[..., :n_kept, :].unbind(-1), -1)
+    return (bins * SFREQ / n_fft).repeat(2), parts
 
 
 def _count(like: Tensor, n: int) -> Tensor:

@@ -6,7 +6,7 @@ weights, and take any number of windows, channels and patches.
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -15,15 +15,17 @@ from zipfile import ZipFile
 
 import torch
 from mne.utils import logger
-from torch import nn
+from torch import Tensor, nn
 from xxhash import xxh3_128
 
 from ..model.config import PATCH_SAMPLES, SIZES, LunaConfig
 from ..model.luna import Luna
+from ..model.profiles import MAX_PRODUCT
 from ..utils.checks import check_choice, listing
 from ..utils.logs import warn
 from . import onnx_runtime, openvino
 from .devices import has_arithmetic
+from .one_window import WindowEncoder, window_graph
 
 
 class Setting(NamedTuple):
@@ -86,6 +88,7 @@ class Engine:
         self._gain, self._lock = 0.0, Lock()
         self._graphs: _Graphs | None = None
         self.network: Luna | None = None  # once graphs are in use
+        self.window: WindowEncoder | None = None  # in their place, for a stream
         self.n_alike = 1  # how many pieces of work the next one stands for
 
     @property
@@ -94,6 +97,13 @@ class Engine:
         if not self.network:
             return "torch"
         return "onnxruntime" if self._setting.precision == "int8" else "openvino"
+
+    def settle(self, network: Luna, n_channels: int, n_samples: int) -> None:
+        """Choose what encodes an endless series of single windows of this size."""
+        may = not (self._is_required or self._is_off) and self._setting.precision == "float32"
+        if may and n_samples <= MAX_PRODUCT and (onnx := _graph_of_window(network)):
+            self.window, self._is_off = _window_encoder(onnx, network, n_channels, n_samples), True
+        self.expect(network, (10**6, n_channels, n_samples))
 
     def expect(self, network: Luna, shape: Sequence[int]) -> None:
         """Note that (windows, channels, samples) are to be encoded, and start if that pays."""
@@ -137,10 +147,7 @@ class _Graphs:
                             f"The engine cannot run this model in {setting.precision}: {error}. "
                             f"Pass precision='float32', and leave {VARIABLE} unset."
                         ) from error
-                    warn(
-                        "OpenVINO cannot run this model, so PyTorch is used instead, which is "
-                        f"slower: {error}"
-                    )
+                    _warn_of("OpenVINO", error)
                     self._gain = -math.inf
         return _with_parts(network, self._parts) if self._parts else None
 
@@ -204,8 +211,33 @@ def _started(network: Luna, setting: Setting) -> dict[str, nn.Module]:
             elif precision != "int8" or (_openvino_pays() and openvino.is_usable()):
                 graph = archive.read(f"{name}.onnx")
                 parts[name] = openvino.Graph(graph, weights, n_threads, bfloat16=rounds)
-    _check(_with_parts(network, parts), network, TOLERANCES[precision])
+    _check(_with_parts(network, parts).encode, network, (3, 4, 7 * PATCH_SAMPLES), precision)
     return parts
+
+
+def _graph_of_window(network: Luna) -> bytes | None:
+    if _obstacle(network, "float32"):
+        return None
+    with ZipFile(graph_file(network.config)) as archive:
+        name = window_graph(network.config)
+        return archive.read(name) if name in archive.namelist() else None
+
+
+def _window_encoder(
+    onnx: bytes, network: Luna, n_channels: int, n_samples: int
+) -> WindowEncoder | None:
+    """Start the graph of the whole encoder, unless it fails to give torch's values."""
+    try:
+        encoder = WindowEncoder(onnx, network, n_channels, n_samples)
+        _check(lambda *inputs: encoder(*inputs).latent, network, encoder.shape, "float32")
+    except Exception as error:  # the runtime's errors have no narrower base
+        _warn_of("ONNX Runtime", error)
+        return None
+    return encoder
+
+
+def _warn_of(engine: str, error: Exception) -> None:
+    warn(f"{engine} cannot run this model, so PyTorch is used instead, which is slower: {error}")
 
 
 def _with_parts(network: Luna, parts: Mapping[str, nn.Module]) -> Luna:
@@ -214,11 +246,15 @@ def _with_parts(network: Luna, parts: Mapping[str, nn.Module]) -> Luna:
     return copy.deepcopy(network, stand_ins | {id(x): x for x in network.parameters()})
 
 
-def _check(ours: Luna, network: Luna, tolerance: float) -> None:
+def _check(
+    encode: Callable[..., Tensor], network: Luna, shape: Sequence[int], precision: str
+) -> None:
     generator = torch.Generator().manual_seed(0)
-    signals = torch.randn(3, 4, 7 * PATCH_SAMPLES, generator=generator, dtype=torch.float32)
-    signals[0, 0], positions = 0, 0.05 * signals[1, :, :3]
+    signals = torch.randn(*shape, generator=generator, dtype=torch.float32)
+    positions = 0.05 * signals[-1:, :, :3]
+    signals[0, 1:2] = 0
+    inputs = signals, positions, signals.std(-1)
     with torch.inference_mode(), torch.autocast("cpu", enabled=False):
-        found, expected = (one.encode(signals, positions) for one in (ours, network))
-    if not (error := float((found - expected).norm() / expected.norm())) <= tolerance:
+        found, expected = encode(*inputs), network.encode(*inputs)
+    if not (error := float((found - expected).norm() / expected.norm())) <= TOLERANCES[precision]:
         raise RuntimeError(f"its values differ from torch's by {error:.1e}")

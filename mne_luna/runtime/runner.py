@@ -133,11 +133,21 @@ class Runner:
 
     def settle(self, n_channels: int, n_samples: int) -> None:
         """Choose the engine for an endless job now, so that it does not start halfway."""
-        self.expect(10**6, n_channels, n_samples)
+        self._engine.settle(self.network, n_channels, n_samples)
+
+    def side_by_side[T](self, of_network: Callable[[], T], other: Callable[[], T]) -> tuple[T, T]:
+        """Call both. In a stream the network's graph frees Python, so it gets a second thread."""
+        if not self._engine.window:
+            return of_network(), other()
+        with ThreadPoolExecutor(1) as pool:
+            first, second = pool.submit(torch.inference_mode()(of_network)), other()
+            return first.result(), second
 
     def encode(self, batch: Batch) -> Encoding:
         """Run the encoder, reading the channels of a few windows at a time to stay in the cache."""
-        network, signals = self.encoder, batch.signals
+        network, signals, whole = self.encoder, batch.signals, self._engine.window
+        if whole and signals.shape == whole.shape:
+            return whole(signals, batch.positions, batch.scales)
         location, overview = network.survey(signals, batch.positions, None, batch.scales)
         size = windows_per_pass(signals.shape, network.config, self.device)
         pieces = signals.split(size), location.expand(len(signals), -1, -1).split(size)

@@ -129,7 +129,8 @@ def export(
     samples = epochs.get_data().astype(np.float32)
     logger.info("Exporting to ONNX, which may take a minute")
     pipeline = Pipeline(runner.network, head, epochs, windows)
-    built = to_onnx(pipeline, torch.from_numpy(samples[:2]), ["samples", head.name])
+    inputs = {"samples": (torch.from_numpy(samples[:2]), ["windows"])}
+    built = to_onnx(pipeline, inputs, [head.name])
     if is_fitted and window is None:
         allow_closing_sample(built)
     graph = serialised(built, metadata)

@@ -6,6 +6,7 @@ from contextlib import suppress
 import mne
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings, strategies as st
 
 import mne_luna
@@ -144,6 +145,32 @@ def test_an_artifact_in_the_first_window_costs_no_later_one(tiny, size):
         with suppress(ValueError):
             times += [*live.push(data[:, start : start + size]).times]
     assert times == pytest.approx(range(2, 9))
+
+
+@pytest.mark.parametrize(("n_channels", "window"), [(1, 0.15625), (3, 2.1), (3, 13)])
+@pytest.mark.filterwarnings("ignore:.*window")
+def test_the_graph_of_a_stream_gives_the_values_of_torch(monkeypatch, n_channels, window):
+    raw = simulate(TEN_TWENTY[:n_channels], seconds=window + 2)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})  # no OpenVINO
+
+    def rows(engine):
+        monkeypatch.setenv("MNE_LUNA_ENGINE", engine)
+        live = mne_luna.stream(raw.info, "mini", window=window, step=1, device="cpu")
+        return live.push(raw.get_data()).values
+
+    error = relative_error(rows("auto"), rows("torch"))
+    assert error < 1e-5 and (error > 0) == (window < 12)
+
+
+def test_a_stream_of_a_changed_network_gives_its_values(monkeypatch):
+    model, rows = mne_luna.load_model("mini"), []
+    model.channel_attention.scale = 1.0
+    for engine in ("auto", "torch"):
+        monkeypatch.setenv("MNE_LUNA_ENGINE", engine)
+        with pytest.warns(RuntimeWarning, match="cannot run") if engine == "auto" else suppress():
+            live = mne_luna.stream(RAW.info, model, window=2, step=2, device="cpu")
+        rows.append(live.push(DATA).values)
+    assert (rows[0] == rows[1]).all()
 
 
 def test_older_samples_are_left_out_with_a_warning(live):

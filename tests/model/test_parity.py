@@ -69,6 +69,17 @@ def test_latent_of_the_graphs(checkpoint, monkeypatch, size, cases):
         assert relative_error(latent, golden(case, "latent")) < TOLERANCE
 
 
+@pytest.mark.parametrize(("size", "case"), [("base", "tcp"), ("large", "large")])
+def test_latent_of_the_graph_of_a_stream(checkpoint, monkeypatch, size, case):
+    monkeypatch.setenv("MNE_LUNA_ENGINE", "auto")
+    runner = Runner(checkpoint(size), "cpu")
+    signals, positions = (x[:1] for x in inputs(case, runner.network))
+    runner.settle(*signals.shape[1:])
+    latent = runner.encode(Batch(None, signals, signals.std(-1), positions, None)).latent
+    assert not latent.requires_grad  # as torch's would
+    assert relative_error(latent, golden(case, "latent")[:1]) < TOLERANCE
+
+
 def test_long_window(load):
     model = load("base")
     latent = model.encode(*inputs("long", model))
