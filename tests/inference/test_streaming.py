@@ -1,7 +1,7 @@
 """Live data, replayed from recordings."""
 
 import tracemalloc
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import mne
 import numpy as np
@@ -167,7 +167,7 @@ def test_a_stream_of_a_changed_network_gives_its_values(monkeypatch):
     model.channel_attention.scale = 1.0
     for engine in ("auto", "torch"):
         monkeypatch.setenv("MNE_LUNA_ENGINE", engine)
-        with pytest.warns(RuntimeWarning, match="cannot run") if engine == "auto" else suppress():
+        with pytest.warns(RuntimeWarning, match="cannot run") if engine == "auto" else nullcontext():
             live = mne_luna.stream(RAW.info, model, window=2, step=2, device="cpu")
         rows.append(live.push(DATA).values)
     assert (rows[0] == rows[1]).all()
