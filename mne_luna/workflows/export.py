@@ -154,7 +154,8 @@ def export(
 def _check_source(source: mne.Info | Instance, conditions: Conditions, options: Windowing) -> None:
     """Refuse data that the model would refuse for their signals, such as another reference."""
     if isinstance(source, Instance):
-        with suppress(ShortEpochsError), mne.use_log_level("warning"):  # highpass= may promise it
+        # highpass= may promise the filter, and what there is to warn of comes up again later.
+        with suppress(ShortEpochsError), mne.use_log_level("error"):
             conditions.open(source, options).close()
     elif conditions.reference == "recorded" and source["custom_ref_applied"]:
         warn(
