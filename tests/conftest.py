@@ -39,6 +39,15 @@ def isolated(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture
+def one_thread():
+    """Many small fits are slowed by waking a second thread, while the other worker has its core."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
 def blank_figures(monkeypatch):
     """Save figures without drawing them, which takes most of the time of a small job."""
     monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda *_: None)

@@ -8,6 +8,8 @@ from sklearn.preprocessing import StandardScaler
 
 from mne_luna import LunaClassifier, LunaTransformer
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.mark.filterwarnings("ignore:Concatenation of Annotations")
 def test_an_evaluation_across_subjects(recordings, tmp_path):

@@ -83,6 +83,11 @@ class Predictor:
         return bool(self.combination and self.combination.contexts)
 
     @property
+    def uses_network(self) -> bool:
+        """Whether LUNA is among its features."""
+        return not self.combination or LUNA in self.combination.kinds
+
+    @property
     def usual_amplitude(self) -> float:
         """The size of the training signals, as far as it matters."""
         return self.combination.layout.levels[1] if self.combination else 1e-5

@@ -1,6 +1,7 @@
-"""Exporting the parts of the encoder that the engine runs, without their weights."""
+"""Exporting the graphs that the engine runs, without their weights."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import onnx_ir as ir
 import torch
@@ -16,7 +17,7 @@ from .int8 import in_int8
 
 
 def part_graphs(config: LunaConfig) -> dict[str, bytes]:
-    """Return the parts' graphs by file name, for any weights of this size and any input."""
+    """Return the graphs by file name, for any weights of this size and any input."""
     network, examples = Luna(config).eval(), dict[nn.Module, Tensor]()
     modules = {name: network.get_submodule(name) for name in PARTS}
     hooks = [
@@ -38,8 +39,10 @@ def part_graphs(config: LunaConfig) -> dict[str, bytes]:
         "positions": (torch.rand(3, 3), ["channels"]),
         "scales": (torch.rand(3), ["channels"]),
     }
-    model = with_external_data(_exported(OneWindow(network), inputs), len(inputs))
-    return graphs | {window_graph(config): _compact(model)}
+    for own in (replace(config, profiles=profiles) for profiles in (False, True)):
+        model = _exported(OneWindow(Luna(own)), inputs)
+        graphs[window_graph(own)] = _compact(with_external_data(model, len(inputs)))
+    return graphs
 
 
 def _exported(module: nn.Module, inputs: Mapping[str, tuple[Tensor, Sequence[str]]]) -> ir.Model:

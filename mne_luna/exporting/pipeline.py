@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..decoding.predictor import Predictor
 from ..model.luna import Encoding, Luna
-from ..model.pooling import Pool, segment_edges
+from ..model.pooling import Pool
 from ..runtime.runner import Function, Runner
 from ..windows import Batch, Windows
 from .preparation import Preparation
@@ -37,9 +37,7 @@ class Head:
 
 def embedding_head(runner: Runner, windows: Windows, pool: Pool) -> Head:
     """Return the rows of ``embed``."""
-    pooled = runner.pooled(segment_edges(pool, windows.n_patches))
-    function = pooled if pool else lambda batch: runner.encode(batch).latent
-    return Head("embeddings", function, {"pool": pool})
+    return Head("embeddings", runner.embedded(pool, windows.n_patches), {"pool": pool})
 
 
 def prediction_head(runner: Runner, predictor: Predictor, windows: Windows) -> Head:

@@ -84,9 +84,9 @@ def embed_windows(
     """Embed planned windows, which all have these entities."""
     edges, model = segment_edges(pool, windows.n_patches), runner.model
     windows.meter = meter = Meter(len(windows), windows.channels.positions, windows.filter)
-    rows, data = runner.run(runner.pooled(edges), windows)
+    rows, data = runner.run(runner.embedded(pool, windows.n_patches), windows)
     emb = Embeddings(
-        data=data.reshape(len(rows), windows.n_patches, -1) if pool is None else data,
+        data=data,
         onsets=windows.onsets[rows],
         times=windows.spans(edges),
         events=None if windows.events is None else windows.events[rows],

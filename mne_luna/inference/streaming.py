@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..channels import Montage, Picks
 from ..model.luna import Luna
-from ..model.pooling import segment_edges
+from ..model.pooling import Pool
 from ..runtime.runner import Runner
 from ..utils.docs import fill_doc
 from ..utils.files import PathLike
@@ -52,14 +52,15 @@ class Stream:
     def __init__(
         self,
         windows: LiveWindows,
-        runner: Runner,
+        runner: Runner | None,
         score: Callable[[Windows], np.ndarray],
         amplitude: float = 1e-5,
     ) -> None:
         self._windows, self._score, self._has_scored = windows, score, False
         # What is slow the first time must not hold up the first window.
         example = windows.example(amplitude)
-        runner.settle(len(example.channels), example.n_samples)
+        if runner:  # standard features alone need none
+            runner.settle(len(example.channels), example.n_samples)
         with holding_log_level("error"), _one_thread():
             self._none = score(example)[:0]
 
@@ -105,13 +106,14 @@ class Stream:
         return Scored(np.array(ends, float), np.concatenate(rows))
 
     def reset(self) -> None:
-        """Forget all earlier samples. Call this after a pause, if you push no timestamps.
+        """Start anew. Call this after a pause if you push no timestamps, or if they start again.
 
         See Also
         --------
         mne_luna.Stream.push
         """
         self._windows.reset()
+        self._has_scored = False
 
 
 @contextmanager
@@ -136,7 +138,7 @@ def stream(
     reference: str | None = None,
     window: float | None = None,
     step: float = 0.1,
-    pool: str | int = "mean",
+    pool: Pool = "mean",
     device: str | torch.device = "auto",
     precision: str = "float32",
     verbose: bool | str | int | None = None,
@@ -149,8 +151,9 @@ def stream(
         The channels and sampling rate of the incoming data, and any filters already applied.
     step : float
         The time in seconds between embeddings.
-    pool : "mean" | int
-        Average over the whole window, or within this many time segments, as in :func:`embed`.
+    pool : "mean" | int | None
+        Average over the whole window or within this many time segments, or keep every patch, as in
+        :func:`embed`.
 
     Returns
     -------
@@ -172,5 +175,5 @@ def stream(
     """
     runner, options = Runner(model, device, precision), Windowing(picks, montage, reference, window)
     windows = LiveWindows(info, options.open, options.seconds, step)
-    pooled = runner.pooled(segment_edges(pool, windows.planned.n_patches))
-    return Stream(windows, runner, lambda window: runner.run(pooled, window)[1])
+    rows = runner.embedded(pool, windows.planned.n_patches)
+    return Stream(windows, runner, lambda window: runner.run(rows, window)[1])

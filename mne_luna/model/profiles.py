@@ -83,8 +83,9 @@ def _spectra(signals: Tensor) -> tuple[Tensor, Tensor]:
     n_kept = (FINE[-1] + 2) * n_fft // SFREQ
     window = taper(signals, n_samples, flat=0.7)
     tapered, bins = signals * (window / window.norm()), _count(signals, n_kept)
-    # ONNX Runtime's FFT takes twenty times as long as a product. A free length is a short one.
-    if torch.compiler.is_exporting() and not (isinstance(n_fft, int) and n_fft > MAX_PRODUCT):
+    # ONNX Runtime's FFT takes far longer than a product. Only a stream's graph has a free length.
+    is_for_onnx = torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
+    if is_for_onnx and not (isinstance(n_fft, int) and n_fft > MAX_PRODUCT):
         angles = (_count(signals, n_samples)[:, None] * bins % n_fft) * (-2 * torch.pi / n_fft)
         parts = tapered @ torch.cat([angles.cos(), angles.sin()], -1)
     else:

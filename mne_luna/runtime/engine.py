@@ -94,15 +94,16 @@ class Engine:
     @property
     def name(self) -> str:
         """What the temporal blocks run in by now."""
-        if not self.network:
+        if not (self.network or self.window):
             return "torch"
-        return "onnxruntime" if self._setting.precision == "int8" else "openvino"
+        return "onnxruntime" if self.window or self._setting.precision == "int8" else "openvino"
 
     def settle(self, network: Luna, n_channels: int, n_samples: int) -> None:
         """Choose what encodes an endless series of single windows of this size."""
         may = not (self._is_required or self._is_off) and self._setting.precision == "float32"
-        if may and n_samples <= MAX_PRODUCT and (onnx := _graph_of_window(network)):
-            self.window, self._is_off = _window_encoder(onnx, network, n_channels, n_samples), True
+        if may and n_samples <= MAX_PRODUCT and not _obstacle(network):
+            self.window = _window_encoder(network, n_channels, n_samples)
+            self._is_off = True  # weights that fail its check would fail that of the parts too
         self.expect(network, (10**6, n_channels, n_samples))
 
     def expect(self, network: Luna, shape: Sequence[int]) -> None:
@@ -114,7 +115,7 @@ class Engine:
             self._gain += 1 if self._is_required else gain
             if self._gain < LEAST_GAIN:
                 return
-            if obstacle := None if self._graphs else _obstacle(network, self._setting.precision):
+            if obstacle := None if self._graphs else _obstacle(network) or self._forked():
                 if self._is_required:
                     raise ValueError(
                         f"The engine, which precision='int8' and {VARIABLE}=openvino ask for, "
@@ -127,6 +128,10 @@ class Engine:
                 self._gain, network, self._setting, must=self._is_required
             )
             self._gain = 0
+
+    def _forked(self) -> str | None:
+        is_usable = self._setting.precision == "int8" or openvino.is_usable()
+        return None if is_usable else "in a fork of a process that has used it"
 
 
 class _Graphs:
@@ -169,7 +174,7 @@ def _remembered(weights: bytes, setting: Setting) -> _Graphs:
     return _Graphs()
 
 
-def _obstacle(network: Luna, precision: str) -> str | None:
+def _obstacle(network: Luna) -> str | None:
     """Say why graphs cannot stand in for a network's parts, if they cannot."""
     if not graph_file(network.config).exists():
         return f"a network of another size than {listing(SIZES)}"
@@ -177,8 +182,6 @@ def _obstacle(network: Luna, precision: str) -> str | None:
         is_as_exported = _structure(network) == _structure(Luna(network.config))
     if not (is_as_exported and all(map(_is_plain, network.modules()))):
         return "a network whose modules have been changed, or have hooks"
-    if precision != "int8" and not openvino.is_usable():
-        return "in a fork of a process that has used it"
     return None
 
 
@@ -215,18 +218,10 @@ def _started(network: Luna, setting: Setting) -> dict[str, nn.Module]:
     return parts
 
 
-def _graph_of_window(network: Luna) -> bytes | None:
-    if _obstacle(network, "float32"):
-        return None
-    with ZipFile(graph_file(network.config)) as archive:
-        name = window_graph(network.config)
-        return archive.read(name) if name in archive.namelist() else None
-
-
-def _window_encoder(
-    onnx: bytes, network: Luna, n_channels: int, n_samples: int
-) -> WindowEncoder | None:
+def _window_encoder(network: Luna, n_channels: int, n_samples: int) -> WindowEncoder | None:
     """Start the graph of the whole encoder, unless it fails to give torch's values."""
+    with ZipFile(graph_file(network.config)) as archive:
+        onnx = archive.read(window_graph(network.config))
     try:
         encoder = WindowEncoder(onnx, network, n_channels, n_samples)
         _check(lambda *inputs: encoder(*inputs).latent, network, encoder.shape, "float32")

@@ -21,6 +21,7 @@ from ..model.checkpoint import weights_digest
 from ..model.heads import pool_latent
 from ..model.layers import linear_kernel
 from ..model.luna import Encoding, Luna
+from ..model.pooling import Pool, segment_edges
 from ..utils.checks import check_count
 from ..utils.files import PathLike
 from ..utils.helpers import own_cores, setting
@@ -33,7 +34,7 @@ from .kernels import KERNELS, best_cpu_kernel
 from .networks import shared_model
 from .passes import inference_batch_size, windows_per_pass
 from .ranks import Ranks
-from .threads import Work, core_workers, map_ahead
+from .threads import Work, at_once, core_workers, map_ahead
 
 # Blocks being prepared at once; each may take a few hundred MB. A GPU needs more to be kept busy.
 MAX_BLOCKS_AHEAD = {"cpu": 4, "cuda": 16, "mps": 8}
@@ -139,9 +140,7 @@ class Runner:
         """Call both. In a stream the network's graph frees Python, so it gets a second thread."""
         if not self._engine.window:
             return of_network(), other()
-        with ThreadPoolExecutor(1) as pool:
-            first, second = pool.submit(torch.inference_mode()(of_network)), other()
-            return first.result(), second
+        return at_once(torch.inference_mode()(self.computing()(of_network)), other)
 
     def encode(self, batch: Batch) -> Encoding:
         """Run the encoder, reading the channels of a few windows at a time to stay in the cache."""
@@ -157,6 +156,11 @@ class Runner:
     def pooled(self, edges: np.ndarray) -> Function:
         """Return the function that gives the means of the latent between these patches."""
         return lambda batch: pool_latent(self.encode(batch).latent, edges)
+
+    def embedded(self, pool: Pool, n_patches: int) -> Function:
+        """Return the function that gives the rows of ``embed``, in the shape that they have."""
+        pooled = self.pooled(segment_edges(pool, n_patches))
+        return pooled if pool else lambda batch: self.encode(batch).latent
 
     def logits(self) -> Function:
         """Return the function that gives the outputs of a network with heads."""

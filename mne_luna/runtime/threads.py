@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from functools import cache
-from threading import Barrier
+from threading import Barrier, Thread
 from typing import Any
 
 import torch
@@ -33,6 +33,21 @@ def map_ahead(pool: Executor, work: Work, items: Iterable, ahead: int, stop: Any
         if stop is not None:
             stop.set()
         wait([future for future in pending if not future.cancel()])
+
+
+def at_once[T](aside: Callable[[], T], here: Callable[[], T]) -> tuple[T, T]:
+    """Call the first in a new thread; an executor would refuse once the main thread has ended."""
+    future = Future[T]()
+
+    def work() -> None:
+        try:
+            future.set_result(aside())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=work).start()
+    own = here()
+    return future.result(), own
 
 
 @cache

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..model.config import SFREQ
-from ..utils.checks import check_positive
+from ..utils.checks import check_positive, listing
 from ..utils.logs import holding_log_level, warn
 from .base import MAX_VALUE, Windows
 from .noise import noise
@@ -49,6 +49,7 @@ class LiveWindows:
         """Forget all samples, and count from 0 again."""
         self._n_seen = self._n_steps = self._n_clean = self._n_held = 0
         self._last_time, self._last_gap = -math.inf, -math.inf
+        self._has_numbers = np.zeros(self._info["nchan"], bool)
 
     def example(self, amplitude: float) -> Windows:
         """Return a window of noise."""
@@ -60,7 +61,9 @@ class LiveWindows:
         if not len(clock):
             return
         follows_gap = self._gaps(clock) if times is not None else np.zeros(len(clock), bool)
-        is_broken = ~(np.abs(chunk[self._used]) < MAX_VALUE).all(0)
+        is_number = np.abs(chunk[self._used]) < MAX_VALUE
+        is_broken = ~is_number.all(0)
+        self._name_lost_channels(is_number)
         # Where the unbroken stretch that each sample is in begins
         places, first = np.arange(len(clock)), self._n_seen
         begins = np.where(is_broken, places + 1, np.where(follows_gap, places, -self._n_clean))
@@ -128,6 +131,19 @@ class LiveWindows:
             self._last_gap = float(place)
         self._last_time = clock[-1]
         return jumps
+
+    def _name_lost_channels(self, is_number: np.ndarray) -> None:
+        """Warn once of channels that have had no number from the start, while others had."""
+        n_before, seen = self._n_seen, self._has_numbers
+        seen[self._used] |= is_number.any(1)
+        lost = [self._info.ch_names[i] for i in self._used if not seen[i]]
+        if n_before < self._length <= n_before + is_number.shape[1] and 0 < len(lost) < len(
+            self._used
+        ):
+            warn(
+                f"No window can be scored while {listing(lost)} has only NaN. If that lasts, add "
+                "it to info['bads'] and start a new stream."
+            )
 
     def _hold(self, samples: np.ndarray) -> None:
         samples = samples[:, -self._reach :]

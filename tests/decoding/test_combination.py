@@ -15,6 +15,8 @@ from mne_luna.decoding.stacking import Stack, Truth
 from ..helpers import CUDA, TEN_TWENTY
 from ..labelled import trials
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 TIMES = np.arange(200) / 200
 
 

@@ -13,6 +13,8 @@ from mne_luna import LunaClassifier, LunaRegressor, LunaTransformer, embed
 from ..helpers import TEN_TWENTY, assert_same_rows, relative_error
 from ..labelled import NAMES, rhythmic_raw, trials
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 Y = np.random.default_rng(0).permutation(np.arange(40) % 2)
 
 

@@ -14,6 +14,8 @@ from mne_luna.windows.timeline import Timeline
 
 from ..labelled import NAMES, score, tune, write_raw, write_table
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 STAGES = np.array(["W", "N2"])
 
 

@@ -22,6 +22,8 @@ from mne_luna import LunaClassifier, LunaRegressor, LunaTransformer, read_estima
 from ..helpers import TEN_TWENTY, assert_same_rows
 from ..labelled import NAMES, after_each_step, rhythmic_raw, trials
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 TRAIN, Y = trials()
 TEST, Y_TEST = trials(seed=1)
 

@@ -14,6 +14,8 @@ from mne_luna import LunaClassifier
 from ..helpers import DEVICES
 from ..labelled import after_each_step, rhythmic_raw, trials, tune, write_trials
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 TRAIN, Y = trials()
 TEST, Y_TEST = trials(seed=1)
 QUICK = {"features": "luna", "max_passes": 15, "learning_rate": 3e-3, "batch_size": 8}

@@ -23,6 +23,8 @@ from mne_luna.windows import Batch, Windowing
 from ..helpers import TEN_TWENTY, epochs_of, relative_error, simulate
 from ..labelled import rhythmic_raw, trials
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 SCRIPT = """
 import json, sys
 from importlib.util import find_spec
@@ -111,6 +113,15 @@ def test_several_labels_with_a_channel_that_is_always_in_another_unit(tiny, run,
     path = mne_luna.export(clf, tmp_path / "labels.onnx", info=epochs.info)
     _, found = run(path, epochs.get_data())
     assert np.abs(found - expected).max() < 0.01
+
+
+def test_a_warning_comes_once(tiny, tmp_path):
+    epochs, y = trials(names=[*TEN_TWENTY[:4], "odd"])
+    with pytest.warns(RuntimeWarning, match="Left out 'odd'"):
+        clf = mne_luna.LunaClassifier(tiny, features="waveform", align=True).fit(epochs, y)
+    with pytest.warns(RuntimeWarning) as caught, pytest.raises(ValueError, match="align=True"):
+        mne_luna.export(clf.set_params(picks="eeg"), tmp_path / "clf.onnx", info=epochs)
+    assert sum("Left out 'odd'" in str(one.message) for one in caught) == 1
 
 
 def test_a_model_from_finetune_has_sorted_classes_and_its_own_times(tiny, run, tmp_path):

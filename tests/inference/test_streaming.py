@@ -1,5 +1,7 @@
 """Live data, replayed from recordings."""
 
+import subprocess
+import sys
 import tracemalloc
 from contextlib import nullcontext, suppress
 
@@ -130,8 +132,9 @@ def test_projectors_are_applied_and_another_unit_is_no_answer(tiny):
     assert np.ptp(expected) > 5
     assert np.allclose(live.push(raw.get_data()).values[:, 0], expected, atol=1)
     assert not len(live.push(1e6 * raw.get_data()).times)
+    live.reset()
     with pytest.raises(ValueError, match="another unit"):
-        model.stream(raw.info).push(1e6 * raw.get_data())
+        live.push(1e6 * raw.get_data())
 
 
 @pytest.mark.parametrize("size", [64, 10**5])
@@ -167,10 +170,29 @@ def test_a_stream_of_a_changed_network_gives_its_values(monkeypatch):
     model.channel_attention.scale = 1.0
     for engine in ("auto", "torch"):
         monkeypatch.setenv("MNE_LUNA_ENGINE", engine)
-        with pytest.warns(RuntimeWarning, match="cannot run") if engine == "auto" else nullcontext():
+        with (
+            pytest.warns(RuntimeWarning, match="cannot run") if engine == "auto" else nullcontext()
+        ):
             live = mne_luna.stream(RAW.info, model, window=2, step=2, device="cpu")
         rows.append(live.push(DATA).values)
     assert (rows[0] == rows[1]).all()
+
+
+LOOP = """
+import threading, mne, numpy as np, mne_luna
+x = 1e-5 * np.random.default_rng(0).normal(size=(12, 3, 200))
+epochs = mne.EpochsArray(x, mne.create_info(["C3", "Cz", "C4"], 200, "eeg"))
+clf = mne_luna.LunaClassifier("mini", frozen=True, around_events=False)
+live = clf.fit(epochs, [0, 1] * 6).stream(epochs.info)
+def loop():
+    threading.main_thread().join()
+    print("scored", len(live.push(x[0]).times))
+threading.Thread(target=loop).start()
+"""
+
+
+def test_a_loop_in_a_thread_outlives_the_main_thread():
+    assert b"scored 1" in subprocess.check_output([sys.executable, "-c", LOOP], timeout=120)
 
 
 def test_older_samples_are_left_out_with_a_warning(live):
@@ -179,6 +201,19 @@ def test_older_samples_are_left_out_with_a_warning(live):
     for clock in (RAW.times, 100 + RAW.times):
         with pytest.warns(RuntimeWarning, match="no later than"):
             assert not len(live.push(-DATA, clock).times)
+
+
+def test_a_channel_without_numbers_is_named(live):
+    live.reset()
+    with pytest.warns(RuntimeWarning, match=f"{RAW.ch_names[1]}' has only NaN") as caught:
+        assert not len(replay(live, DATA * [[1], [np.nan], [1]], [50, 300, 900])[0])
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("pool", ["mean", 2, None])
+def test_rows_are_shaped_as_those_of_embed(tiny, pool):
+    found = mne_luna.stream(RAW.info, tiny, window=2, step=2, pool=pool).push(DATA).values
+    assert found.shape == mne_luna.embed(RAW, tiny, window=2, pool=pool).data.shape
 
 
 def test_mistakes_are_named(tiny, live):

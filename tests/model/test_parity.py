@@ -76,7 +76,7 @@ def test_latent_of_the_graph_of_a_stream(checkpoint, monkeypatch, size, case):
     signals, positions = (x[:1] for x in inputs(case, runner.network))
     runner.settle(*signals.shape[1:])
     latent = runner.encode(Batch(None, signals, signals.std(-1), positions, None)).latent
-    assert not latent.requires_grad  # as torch's would
+    assert runner.engine == "onnxruntime" and not latent.requires_grad  # as torch's would
     assert relative_error(latent, golden(case, "latent")[:1]) < TOLERANCE
 
 

@@ -141,5 +141,6 @@ def test_it_exports_for_any_shape(model):
     signals, positions, scales = windows()
     graph = torch.export.export(model, (signals, positions, None, scales), dynamic_shapes=shapes)
     signals, positions, scales = windows(9, 30)
+    assert "fft" in graph.graph_module.code  # a matrix would grow with the square of the length
     found = graph.module()(signals, positions, None, scales).latent
     assert relative_error(found, model.encode(signals, positions, scales)) < 1e-4

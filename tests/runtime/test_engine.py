@@ -48,9 +48,11 @@ def test_one_set_of_graphs_serves_any_shape(embed, n_channels, seconds):
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_each_named_size_has_graphs_without_weights(size):
+@pytest.mark.parametrize("whole", [False, True])
+def test_each_named_size_has_graphs_without_weights(size, whole):
     with ZipFile(graph_file(SIZES[size])) as archive:
-        graphs = [onnx.load_from_string(archive.read(name)).graph for name in archive.namelist()]
+        names = [name for name in archive.namelist() if name.startswith("window") == whole]
+        graphs = [onnx.load_from_string(archive.read(name)).graph for name in names]
     tensors = [x for graph in graphs for x in graph.initializer]
     tensors += [one.t for graph in graphs for node in graph.node for one in node.attribute]
     assert 0 < sum(len(x.raw_data) for x in tensors) < 100_000

@@ -15,7 +15,10 @@ from mne_luna.training.options import TrainingOptions
 from ..bids import read_rows, run, write_root
 from ..helpers import DEVICES, simulate
 
-pytestmark = pytest.mark.filterwarnings("ignore:Training did not help")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:Training did not help"),
+    pytest.mark.usefixtures("one_thread"),
+]
 
 
 @pytest.fixture

@@ -13,6 +13,8 @@ from ..bids import read_rows
 from ..helpers import TEN_TWENTY
 from ..labelled import rhythmic_raw, score, trials, tune, write_run, write_table
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 METHODS = ["combined", "LUNA", "standard", "spectrum", "covariance", "waveform", "set-up", "chance"]
 
 

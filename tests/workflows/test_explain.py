@@ -13,6 +13,8 @@ from mne_luna.decoding.explaining.swaps import Swaps
 
 from ..labelled import tune, write_trials
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 NAMES = ["Fz", "C3", "C4", "Pz", "O1", "O2"]
 FEW = {"n_pairs": 40, "n_times": 4}
 

@@ -23,6 +23,8 @@ from ..labelled import (
     write_trials,
 )
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 CUES = {"target": "trial_type", "tmax": 1}
 
 

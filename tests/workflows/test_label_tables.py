@@ -16,7 +16,7 @@ from mne_luna.io.tables import read_table
 from ..bids import read_rows, run
 from ..labelled import rhythmic_raw, score, tune, write_raw, write_table
 
-pytestmark = pytest.mark.usefixtures("blank_figures")
+pytestmark = pytest.mark.usefixtures("blank_figures", "one_thread")
 
 HEADER = ["file", "subject", "diagnosis"]
 STAGES = ["wake", "sleep", "sleep", "wake"]

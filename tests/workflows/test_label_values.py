@@ -12,6 +12,8 @@ from mne_luna.io.tables import as_number, column_key, is_missing, plain_label
 from ..bids import recording
 from ..labelled import rhythmic_raw, tune, write_run, write_table, write_trials
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.fixture
 def classes_of(tmp_path, tiny):

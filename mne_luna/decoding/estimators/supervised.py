@@ -242,7 +242,8 @@ class SupervisedEstimator(LunaEstimator):
 
         with mne.use_log_level(self.verbose):
             windows = LiveWindows(info, plan, predictor.conditions.duration, step)
-            return Stream(windows, runner, score, predictor.usual_amplitude)
+            own = runner if predictor.uses_network else None
+            return Stream(windows, own, score, predictor.usual_amplitude)
 
     def _read_y(self, y: np.ndarray) -> tuple[Targets, np.ndarray, dict[str, Any]]:
         """Return the targets, ``y`` in their form, and how to give predictions the user's."""
