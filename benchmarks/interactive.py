@@ -5,6 +5,7 @@ Usage: python benchmarks/interactive.py
 All with the bundled model, on noise.
 """
 
+import os
 from dataclasses import replace
 from functools import partial
 
@@ -27,14 +28,19 @@ def fitted(raw, window, **options):
 def steps(sfreq, window):
     """Print the milliseconds of a step of 0.1 s, once the filter's whole reach has arrived."""
     raw = simulated_raw(32, sfreq, 30 + N_STEPS / 10)
-    streams = {
-        "embeddings": mne_luna.stream(raw.info, "mini", window=window),
-        "classifier": fitted(raw, window).stream(raw.info),
+    starts = {
+        "embeddings": partial(mne_luna.stream, model="mini", window=window),
+        "classifier": fitted(raw, window).stream,
     }
     chunks = np.split(raw.get_data(), 300 + N_STEPS, axis=1)
-    for name, live in streams.items():
-        times = [1e3 * seconds(partial(live.push, chunk)) for chunk in chunks][300:]
-        cells = (f"{x:.1f}" for x in np.percentile(times, [50, 99]))
+    for name, start in starts.items():
+        streams = []
+        for engine in ("torch", "auto"):
+            os.environ["MNE_LUNA_ENGINE"] = engine
+            streams.append(start(raw.info))
+        times = [[1e3 * seconds(partial(live.push, x)) for live in streams] for x in chunks][300:]
+        (in_torch, median), (_, slow) = np.percentile(times, [50, 99], axis=0)
+        cells = f"{median:.1f}", f"{slow:.1f}", f"{in_torch / median:.2f}×"
         print_row(f"{name}, windows of {window} s at {sfreq} Hz", *cells)
 
 
@@ -57,7 +63,8 @@ def others():
 if __name__ == "__main__":
     mne.set_log_level("error")
     print_machine()
-    print_row("a step with 32 channels", "median (ms)", "99th percentile (ms)", header=True)
+    header = "median (ms)", "99th percentile (ms)", "speed beside torch alone"
+    print_row("a step with 32 channels", *header, header=True)
     for case in [(250, 2), (250, 5), (500, 5)]:
         steps(*case)
     print_row("job", "seconds", "more memory (MB)", header=True)
