@@ -120,7 +120,8 @@ class Layout:
                 f"These signals are {np.median(amplitudes[odd]) / self.levels[1]:.1g} times as "
                 "large as those of training, so they are probably in another unit. Scale them to "
                 "that of the training data (MNE expects volts), or fit a model with "
-                "features='luna', which takes any unit."
+                "features='luna', which takes any unit. If a huge artifact is the cause, leave it "
+                "out, since the filter spreads it."
             )
         (low, usual, high), level = self.levels, float(_median(amplitudes, 0))
         if not low / OTHER_GAIN <= level <= high * OTHER_GAIN:
