@@ -198,7 +198,7 @@ class Predictor:
         assert self.combination is not None
         layout = self.combination.layout
         places = layout.find(windows.electrodes, windows.channels.positions)
-        if not (layout.coverage(places) or LUNA in self.combination.kinds):
+        if not (layout.coverage(places) or self.uses_network):
             raise ValueError(
                 "These data have none of the training electrodes, and the standard features need "
                 "them. Fit a model with 'luna' among its features=."
@@ -211,7 +211,7 @@ class Predictor:
         assert combination is not None
         layout, kinds = combination.layout, combination.kinds
         sets = standard_sets(kinds, layout, self.conditions, lambda _: places[None])
-        both = Joined([tuned_luna(runner)] if LUNA in kinds else []), Joined(sets)
+        both = Joined([tuned_luna(runner)] if self.uses_network else []), Joined(sets)
 
         def views(batch: Batch) -> Features:
             luna, standard = runner.side_by_side(*(partial(some.views, batch) for some in both))

@@ -63,7 +63,8 @@ class LiveWindows:
         follows_gap = self._gaps(clock) if times is not None else np.zeros(len(clock), bool)
         is_number = np.abs(chunk[self._used]) < MAX_VALUE
         is_broken = ~is_number.all(0)
-        self._name_lost_channels(is_number)
+        if self._n_seen < self._length:
+            self._name_lost_channels(is_number)
         # Where the unbroken stretch that each sample is in begins
         places, first = np.arange(len(clock)), self._n_seen
         begins = np.where(is_broken, places + 1, np.where(follows_gap, places, -self._n_clean))
@@ -134,12 +135,10 @@ class LiveWindows:
 
     def _name_lost_channels(self, is_number: np.ndarray) -> None:
         """Warn once of channels that have had no number from the start, while others had."""
-        n_before, seen = self._n_seen, self._has_numbers
-        seen[self._used] |= is_number.any(1)
-        lost = [self._info.ch_names[i] for i in self._used if not seen[i]]
-        if n_before < self._length <= n_before + is_number.shape[1] and 0 < len(lost) < len(
-            self._used
-        ):
+        self._has_numbers[self._used] |= is_number.any(1)
+        lost = [self._info.ch_names[i] for i in self._used if not self._has_numbers[i]]
+        completes_window = self._n_seen + is_number.shape[1] >= self._length
+        if completes_window and 0 < len(lost) < len(self._used):
             warn(
                 f"No window can be scored while {listing(lost)} has only NaN. If that lasts, add "
                 "it to info['bads'] and start a new stream."

@@ -133,8 +133,9 @@ def test_projectors_are_applied_and_another_unit_is_no_answer(tiny):
     assert np.allclose(live.push(raw.get_data()).values[:, 0], expected, atol=1)
     assert not len(live.push(1e6 * raw.get_data()).times)
     live.reset()
-    with pytest.raises(ValueError, match="another unit"):
-        live.push(1e6 * raw.get_data())
+    for fresh in (model.stream(raw.info), live):
+        with pytest.raises(ValueError, match="another unit"):
+            fresh.push(1e6 * raw.get_data())
 
 
 @pytest.mark.parametrize("size", [64, 10**5])
