@@ -212,15 +212,16 @@ class Predictor:
         layout, kinds = combination.layout, combination.kinds
         sets = standard_sets(kinds, layout, self.conditions, lambda _: places[None])
         both = Joined([tuned_luna(runner)] if self.uses_network else []), Joined(sets)
+        stack = combination.methods[COMBINED][int(Stacks.index_for(layout.coverage(places)))]
+
+        def read(some: Joined, batch: Batch) -> Features:
+            return (dict if combination.align else combination.outputs)(some.views(batch))
 
         def views(batch: Batch) -> Features:
-            luna, standard = runner.side_by_side(*(partial(some.views, batch) for some in both))
-            return luna | standard
+            luna, standard = runner.side_by_side(*(partial(read, some, batch) for some in both))
+            return luna | standard if combination.align else {COMBINED: stack(luna | standard)}
 
-        if combination.align:
-            return views
-        stack = combination.methods[COMBINED][int(Stacks.index_for(layout.coverage(places)))]
-        return lambda batch: {COMBINED: stack(combination.outputs(views(batch)))}
+        return views
 
     def _read(self, runner: Runner, windows: Windows) -> tuple[np.ndarray, Features, float]:
         """Return the usable windows, their outputs or for aligning their features, and coverage."""

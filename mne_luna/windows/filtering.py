@@ -13,8 +13,6 @@ from ..model.config import SFREQ
 from .passband import Band
 
 MIN_SFREQ = 20.0
-HUM_SECONDS = 0.25  # over which the mains keep their phase, though their frequency wanders
-MAX_WANDER = 0.2  # in Hz
 _CACHED_SAMPLES = 2**19  # rows are transformed in groups that stay in the cache
 
 Transform = Callable[[np.ndarray, int, np.ndarray, int], np.ndarray]
@@ -36,7 +34,7 @@ class Filter:
                 f"The sampling rate is {sfreq:g} Hz, too low for EEG; the limit is "
                 f"{MIN_SFREQ:g} Hz. Use the recording at its original rate."
             )
-        self.sfreq, self.continuous = sfreq, continuous
+        self.sfreq, self.line_freq, self.continuous = sfreq, line_freq, continuous
         self.highpass, self.lowpass = edges.low or None, edges.high
         mains = [float(line_freq)] if line_freq else [50.0, 60.0]
         self.notches = [f for f in mains if _notch_band(f)[1] + 0.5 < sfreq / 2]
@@ -97,24 +95,6 @@ class Filter:
     def hum(self, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the waves of the mains, and the rows that give their amounts in an epoch."""
         return _mains_basis(n_samples, self.sfreq, tuple(self.notches))
-
-    def without_final_hum(self, data: np.ndarray) -> np.ndarray:
-        """Take out the hum that rows end with: its mirror image would get past the notch."""
-        n_samples, n_fitted = data.shape[1], min(data.shape[1], round(HUM_SECONDS * self.sfreq))
-        x, mains = np.empty(data.shape, np.float32), np.array(self.notches)
-        np.subtract(data, data[:, -1:], out=x, casting="same_kind")
-        lag, analysis = min(2 * n_fitted, n_samples - n_fitted), self.hum(n_fitted)[1]
-        ends = np.array([x[:, ::-1][:, start : start + n_fitted] for start in (0, lag)])
-        amounts = np.einsum("ern,kn->erk", ends, analysis)
-        # How far the phase has turned since a little earlier tells the true frequency.
-        last, earlier = amounts[..., : len(mains)] + 1j * amounts[..., len(mains) :]
-        turn = (earlier * last.conj()).sum(0) * np.exp(-2j * np.pi * mains * lag / self.sfreq)
-        wander = np.angle(turn) / (2 * np.pi) * self.sfreq / max(1, lag)
-        ago, wander = np.arange(n_samples)[::-1], wander.clip(-MAX_WANDER, MAX_WANDER)
-        cycles = (np.outer(mains, ago) + np.outer(wander, ago - n_fitted / 2)) / self.sfreq
-        phases = (2 * np.pi * cycles).astype(np.float32)
-        x -= np.einsum("rk,kn->rn", amounts[0], np.concatenate([np.sin(phases), np.cos(phases)]))
-        return x
 
     def _design(self, l_freq: object, h_freq: object, **options: float) -> np.ndarray:
         return mne.filter.create_filter(None, self.sfreq, l_freq, h_freq, verbose=False, **options)

@@ -15,6 +15,7 @@ from .annotations import annotation_spans, between, covering, joins_and_gaps, ne
 from .base import NoWindowError, Windows, find_flat, is_finite
 from .batch import Batch
 from .edf import RawReader
+from .latest import filter_latest
 from .timeline import Timeline
 
 if TYPE_CHECKING:
@@ -90,8 +91,7 @@ class RawWindows(Windows[RawBlock]):
     def prepare_latest(self, data: np.ndarray, length: int) -> Batch:
         """Prepare the last ``length`` of some finite samples of the inputs, with no later ones."""
         data, flat = self._derive(data, lambda x: find_flat(x[:, -length:])[None])
-        steady = self.filter.without_final_hum(data)
-        signals = self.filter(steady, data.shape[1] - length, self.n_recorded)
+        signals = filter_latest(self.filter, data, length, self.n_recorded)
         return self._batch(np.zeros(1, int), signals[None], flat)
 
     def annotate(self, starts: Any, ends: Any, texts: list[str]) -> None:

@@ -103,6 +103,20 @@ def test_strong_hum_does_not_leak_in_at_the_end_of_the_samples(mains):
     assert relative_error(prepared(raw.get_data() + hum), prepared(raw.get_data())) < 0.05
 
 
+@pytest.mark.parametrize(("sfreq", "seconds"), [(100, 1), (250, 5), (512, 3), (250, 15)])
+def test_slow_waves_are_removed_as_from_a_recording_that_ends_with_the_window(sfreq, seconds):
+    raw = simulate(TEN_TWENTY[:3], seconds=45, sfreq=sfreq)
+    slow = 1e-4 * np.sin(0.25 * raw.times + np.arange(3)[:, None]) + 1e-5 * raw.times + 1e-2
+    raw = mne.io.RawArray(raw.get_data() + slow, raw.info)
+    live = LiveWindows(raw.info, Windowing(window=seconds).open, seconds, step=seconds)
+    *_, (_, last) = live.feed(raw.get_data()[:, 45 % seconds * sfreq :], None)
+    at_end = Windowing(window=seconds, onsets=np.array([45.0 - seconds])).open(raw)
+    # In the last moments they differ, as only a stream takes out the hum before it mirrors.
+    batches = (next(windows.batches()) for windows in (last, at_end))
+    found, expected = ((b.signals * b.scales[..., None])[..., : 128 * seconds] for b in batches)
+    assert relative_error(found, expected) < 0.02
+
+
 def test_it_agrees_with_annotate_on_a_real_recording(recordings):
     def read(subject, task):
         return mne.io.read_raw(recordings / f"eegmat/Subject{subject:02}_{task}.edf").crop(0, 55)
